@@ -14,6 +14,16 @@ use crate::domain::{Opaque, Reply, Usage};
 const MAX_PARTS: usize = 4096;
 /// A reasoning block that has none of these was cut short, and its model would refuse it.
 const SEALS: [&str; 4] = ["signature", "data", "redactedContent", "encrypted_content"];
+const BROKEN_ENDINGS: [&str; 8] = [
+    "error",
+    "abort",
+    "network_error",
+    "insufficient_system_resource",
+    "malformed_model_output",
+    "malformed_tool_use",
+    "function_call_filter",
+    "schema_enforcement_failed",
+];
 
 /// A reply's blocks, in the order in which they must go back. `item` is what else the wire said of one.
 enum Part {
@@ -55,7 +65,8 @@ impl Assembly {
     }
 
     pub(super) fn stop(&mut self, reason: Option<&str>) {
-        if let Some(reason) = reason.filter(|reason| !reason.is_empty()) {
+        // Gemini adds a detail, as in `content_filter: RECITATION`.
+        if let Some(reason) = reason.and_then(|reason| reason.split(':').next()).filter(|it| !it.is_empty()) {
             self.stop_reason = Some(reason.to_lowercase());
         }
     }
@@ -171,26 +182,28 @@ impl Assembly {
     pub(super) fn finish(self, prompt: &Prompt<'_>) -> Result<Completion, Failure> {
         let reason = self.stop_reason.as_deref().unwrap_or_default();
         let window_full = reason == "model_context_window_exceeded";
-        let filtered = matches!(
-            reason,
-            "content_filter" | "content_filtered" | "guardrail_intervened" | "refusal" | "sensitive"
-        );
-        let hit_output_limit =
-            window_full || matches!(reason, "length" | "max_tokens" | "max_output_tokens" | "model_length");
-        if matches!(reason, "error" | "abort" | "network_error" | "insufficient_system_resource")
-            || matches!(reason, "malformed_model_output" | "malformed_tool_use")
-        {
+        let hit_output_limit = window_full
+            || matches!(
+                reason,
+                "length" | "max_tokens" | "max_output_tokens" | "model_length" | "pause_turn"
+            );
+        // What came before a filter stepped in is no answer, and its calls must not run.
+        if matches!(reason, "content_filter" | "content_filtered" | "refusal" | "sensitive") {
+            return Err(Failure::Filtered);
+        }
+        if BROKEN_ENDINGS.contains(&reason) {
             return Err(Failure::Cut(format!("it ended with \"{reason}\"")));
         }
+        // The text is then the guardrail's own message.
+        let guarded = reason == "guardrail_intervened";
         let (wire, text) = (prompt.model.wire, self.text.finish());
-        let (mut calls, signatures) =
-            self.calls.finish(prompt.request.messages, hit_output_limit || filtered);
+        let (mut calls, signatures) = self.calls.finish(prompt.request.messages, hit_output_limit);
         // Converse has no way to forbid calls.
-        if wire == Wire::Converse && !prompt.request.may_call_tools {
+        if guarded || (wire == Wire::Converse && !prompt.request.may_call_tools) {
             calls.clear();
         }
         match text.is_empty() && calls.is_empty() {
-            true if filtered => return Err(Failure::Filtered),
+            true if guarded => return Err(Failure::Filtered),
             true if window_full => return Err(Failure::WindowFull),
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::ModelError;
-use super::http::{Key, Server};
+use super::http::{Key, MAX_RETRY_AFTER, Server};
 use crate::domain::text::one_line;
 
 const QUOTE_CHARACTERS: usize = 300;
@@ -16,9 +16,24 @@ const CREDIT_CODES: &[&str] = &[
     "exceeded_current_quota_error",
     "Arrearage",
     "billing_error",
+    "billing_not_active",
+    "credit_balance_exhausted",
+    "organization_usage_limit_exceeded",
 ];
-/// Anthropic reports an empty account as a bad request.
-const CREDIT_PHRASE: &str = "credit balance is too low";
+/// OpenAI and Anthropic have a code for each kind of cap on spending, and all of them hold this.
+const SPEND_LIMIT: &str = "_spend_limit_";
+/// An empty account comes as 400 from Anthropic, 403 or 429 from xAI, 429 from Z.ai and 500 from MiniMax.
+const CREDIT_PHRASES: &[&str] = &[
+    "credit balance is too low",
+    "specified api usage limits",
+    "specified workspace api usage limits",
+    "used all available credits",
+    "insufficient balance",
+];
+/// Gemini and xAI report a wrong key as a bad request.
+const KEY_PHRASES: &[&str] = &["api key not valid", "pass a valid api key", "incorrect api key"];
+/// Gemini, and OpenAI inside a stream, name the wait in words and in no header.
+const WAIT_LEADS: &[&str] = &["retry in ", "try again in "];
 const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
 /// Most servers have no code for a full window, so the wording has to decide.
 const OVERFLOW_PHRASES: &[&str] = &[
@@ -29,6 +44,8 @@ const OVERFLOW_PHRASES: &[&str] = &[
     "maximum model length",
     "maximum prompt length",
     "prompt is too long",
+    "prompt too long",
+    "prompt exceeds max length",
     "input is too long",
     "exceeded model token limit",
     "exceeds the maximum number of tokens",
@@ -45,6 +62,12 @@ const REMEDIES: &[(&str, Remedy)] = &[
     ("encrypted_content", Remedy::DropReasoning),
     ("of type 'reasoning'", Remedy::DropReasoning),
     ("required 'reasoning' item", Remedy::DropReasoning),
+    ("reasoning_effort", Remedy::DropEffort),
+    ("reasoning.effort", Remedy::DropEffort),
+    ("reasoningeffort", Remedy::DropEffort),
+    ("reasoning effort", Remedy::DropEffort),
+    ("does not support thinking", Remedy::DropEffort),
+    ("cannot be provided in the same turn", Remedy::Alternate),
     ("must alternate", Remedy::Alternate),
     ("successive user or assistant", Remedy::Alternate),
     ("'user' after role 'tool'", Remedy::Alternate),
@@ -61,6 +84,7 @@ const STATUS_OF_CODE: &[(&str, u16)] = &[
     ("request_too_large", 413),
     ("invalid_prompt", 400),
     ("bio_policy", 400),
+    ("cyber_policy", 400),
     ("misalignment_policy_violation", 400),
     ("data_residency_mismatch", 400),
     ("throttlingException", 429),
@@ -71,6 +95,7 @@ const STATUS_OF_CODE: &[(&str, u16)] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Remedy {
     DropReasoning,
+    DropEffort,
     Alternate,
 }
 
@@ -115,7 +140,9 @@ impl Failure {
         let Self::Reported(report @ Report { status: None | Some(400 | 422 | 500), .. }) = self else {
             return None;
         };
-        let message = report.message().to_lowercase();
+        // OpenAI's message may name only the value that it refuses.
+        let field = error_in(&report.body)["param"].as_str().unwrap_or_default();
+        let message = format!("{field} {}", report.message()).to_lowercase();
         REMEDIES.iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, remedy)| *remedy)
     }
 
@@ -162,11 +189,13 @@ impl Report {
 
     fn explain(&self, host: &str, key: &Key) -> ModelError {
         let error = error_in(&self.body);
-        let codes = [&error["code"], &error["type"]].map(|code| code.as_str().unwrap_or_default());
+        let codes = [&error["code"], &error["type"], &error["details"]["error_code"]]
+            .map(|code| code.as_str().unwrap_or_default());
         let has_code = |known: &[&str]| codes.iter().any(|code| known.contains(code));
         let status = self.status.or_else(|| status_in(error, &codes));
         let message = key.mask(&message_in(error));
         let lowercase = message.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowercase.contains(phrase));
         let said = match (self.status, one_line(&message, QUOTE_CHARACTERS)) {
             (Some(status), quote) if quote.is_empty() => format!(" (HTTP {status})"),
             (Some(status), quote) => format!(" (HTTP {status}: {quote})"),
@@ -175,35 +204,37 @@ impl Report {
         };
         let out_of_credit = || {
             ModelError::OutOfCredit(format!(
-                "The account at {host} is out of credit{said}. Top it up to go on."
+                "The account at {host} is out of credit{said}. Top it up, or raise its limit, to go on."
             ))
         };
         let rejected =
             |advice: &str| ModelError::Rejected(format!("{host} refused the request{said}. {advice}"));
 
         match status {
-            _ if has_code(CREDIT_CODES) || lowercase.contains(CREDIT_PHRASE) => out_of_credit(),
+            _ if has_code(CREDIT_CODES) || says(CREDIT_PHRASES) => out_of_credit(),
+            _ if codes.iter().any(|code| code.contains(SPEND_LIMIT)) => out_of_credit(),
             // With a time to wait, OpenRouter's 402 only limits what is spent at once.
             Some(402) if self.retry_after.is_none() => out_of_credit(),
             Some(402 | 429) => ModelError::RateLimited {
-                retry_after: self.retry_after,
+                retry_after: self.retry_after.or_else(|| wait_in(error, &lowercase)),
                 detail: format!("{host} is limiting requests{said}. Try again later."),
             },
             // Not quoted: servers repeat parts of the key here.
             Some(401) => ModelError::Unauthorized(key.advice_when_refused(host)),
+            Some(400) if says(KEY_PHRASES) => ModelError::Unauthorized(key.advice_when_refused(host)),
             Some(403) if error["metadata"]["reasons"].is_array() => rejected("Rephrase the message."),
             Some(403) => ModelError::Unauthorized(format!(
                 "{host} denied access{said}. Check that the key may use this model."
             )),
             Some(413) => overflow(&said),
             _ if has_code(OVERFLOW_CODES) => overflow(&said),
-            _ if OVERFLOW_PHRASES.iter().any(|phrase| lowercase.contains(phrase)) => overflow(&said),
+            _ if says(OVERFLOW_PHRASES) => overflow(&said),
             Some(404 | 405) => rejected("Check the model's name, and base_url, which usually ends in /v1."),
             // llama.cpp and Ollama report an image that they cannot take as their own fault.
-            None | Some(500) if ["image", "multimodal"].iter().any(|word| lowercase.contains(word)) => {
+            None | Some(500) if says(&["image", "multimodal"]) => {
                 rejected("Check that the model takes images.")
             }
-            None | Some(408 | 409 | 424 | 500..) => {
+            None | Some(408 | 409 | 424 | 499..) => {
                 ModelError::Unavailable(format!("{host} failed{said}. Try again later."))
             }
             Some(_) => rejected("Check the model's settings, or start a new conversation with /new."),
@@ -215,6 +246,25 @@ fn overflow(said: &str) -> ModelError {
     ModelError::ContextOverflow(format!(
         "The conversation does not fit in the model's context window{said}. Start a new one with /new."
     ))
+}
+
+/// From Google's `RetryInfo`, or from words such as "try again in 1m2.5s".
+fn wait_in(error: &Value, message: &str) -> Option<Duration> {
+    let detail = error["details"].as_array().into_iter().flatten().find_map(|it| it["retryDelay"].as_str());
+    let worded = || WAIT_LEADS.iter().find_map(|lead| message.split_once(lead)?.1.split(' ').next());
+    let mut rest = detail.or_else(worded)?.trim_end_matches(['.', ',']);
+    let mut seconds = 0.0;
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
+        let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+        let (tail, unit) = units.iter().find_map(|(name, unit)| Some((tail.strip_prefix(name)?, unit)))?;
+        seconds += number.parse::<f64>().ok()? * unit;
+        rest = tail;
+    }
+    Duration::try_from_secs_f64(seconds)
+        .ok()
+        .filter(|wait| !wait.is_zero())
+        .map(|wait| wait.min(MAX_RETRY_AFTER))
 }
 
 /// Gemini wraps its error in an array, and vLLM may put the fields at the top.

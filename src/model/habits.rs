@@ -40,6 +40,12 @@ impl Model {
             (Wire::Chat | Wire::Responses, _) | (Wire::Converse, None) => None,
             (_, Some((3, 0))) => Some(4096),
             (_, Some((3, 5)) | None) => Some(8192),
+            // Thinking without a budget could use up the usual limit before the answer begins.
+            (_, Some(version))
+                if version >= (4, 6) && matches!(self.effort, Some(Effort::Xhigh | Effort::Max)) =>
+            {
+                Some(64_000)
+            }
             (_, Some(_)) => Some(32_000),
         };
         self.max_tokens.or(usual.map(|tokens| self.within_window(tokens)))
@@ -58,8 +64,15 @@ impl Model {
         Some((numbers.next().unwrap_or(u8::MAX), numbers.next().unwrap_or_default()))
     }
 
-    pub(super) fn thinking(&self, turns: &[Turn<'_>]) -> Thinking {
-        let Some(effort) = self.effort else { return Thinking::default() };
+    /// From Gemini 3 on, Google refuses a step of tool calls whose first has no signature.
+    pub(super) fn demands_signed_calls(&self) -> bool {
+        let name = self.name.to_lowercase();
+        self.provider.name() == "gemini"
+            && !["gemini-1", "gemini-2", "gemma"].iter().any(|old| name.contains(old))
+    }
+
+    pub(super) fn thinking(&self, effort: Option<Effort>, turns: &[Turn<'_>]) -> Thinking {
+        let Some(effort) = effort else { return Thinking::default() };
         let only = |config| Thinking { config: Some(config), effort: None };
         match (self.claude_version(), effort) {
             // Some of these cannot stop thinking.

@@ -26,7 +26,7 @@ use super::frames;
 /// The most that one event, one unstreamed answer or one assembled reply may hold.
 pub(super) const MAX_BYTES: usize = 8 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 const CONNECT: Duration = Duration::from_secs(10);
 /// How long to wait for what follows an answer's end or an error's status.
 pub(super) const TAIL: Duration = Duration::from_secs(5);

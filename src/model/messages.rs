@@ -143,7 +143,7 @@ impl<'a> Body<'a> {
             description: &tool.description,
             input_schema: &tool.parameters,
         });
-        let thinking = model.thinking(&turns);
+        let thinking = model.thinking(prompt.effort, &turns);
         Self {
             model: &model.name,
             tools: tools.collect(),

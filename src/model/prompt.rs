@@ -12,7 +12,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{Model, Request};
+use super::failure::Remedy;
+use super::{Effort, Model, Request, Wire};
 use crate::domain::{Image, Message, Reply, ToolCall};
 
 /// Set in the opaque data of a reply that was made without the reasoning before it. That stays out
@@ -28,8 +29,10 @@ const LONGEST_NAME: usize = 64;
 pub(super) struct Prompt<'a> {
     pub(super) model: &'a Model,
     pub(super) request: Request<'a>,
-    /// The server's chat template insists that user and assistant take turns.
+    /// The server insists that user and assistant take turns, or that words and tools do.
     pub(super) alternates: bool,
+    /// The model's, unless the server has refused it.
+    pub(super) effort: Option<Effort>,
     /// The first message whose reasoning goes back.
     replay_from: usize,
 }
@@ -69,7 +72,8 @@ impl<'a> Piece<'a> {
 
 impl<'a> Prompt<'a> {
     pub(super) fn new(model: &'a Model, request: &Request<'a>) -> Self {
-        let mut prompt = Self { model, request: *request, alternates: false, replay_from: 0 };
+        let mut prompt =
+            Self { model, request: *request, alternates: false, effort: model.effort, replay_from: 0 };
         let is_fresh = |at: &usize| prompt.opaque(*at).is_some_and(|data| data[FRESH_START] == true);
         prompt.replay_from = (0..request.messages.len()).rfind(is_fresh).unwrap_or_default();
         prompt
@@ -82,12 +86,28 @@ impl<'a> Prompt<'a> {
         (at >= self.replay_from && opaque.author == self.model.id).then_some(&opaque.data)
     }
 
-    pub(super) fn has_reasoning(&self) -> bool {
-        (0..self.request.messages.len()).any(|at| self.opaque(at).is_some())
-    }
-
-    pub(super) fn drop_reasoning(&mut self) {
-        self.replay_from = usize::MAX;
+    /// False if that would leave the request as it is.
+    pub(super) fn apply(&mut self, remedy: Remedy) -> bool {
+        let name = &self.model.name;
+        match remedy {
+            Remedy::DropReasoning if (0..self.request.messages.len()).any(|at| self.opaque(at).is_some()) => {
+                tracing::warn!("{name} refused its earlier reasoning, so that is left out");
+                self.replay_from = usize::MAX;
+            }
+            Remedy::DropEffort if self.effort.is_some() => {
+                tracing::warn!(
+                    "{name} refused the reasoning effort and uses its own. Set another with /reasoning"
+                );
+                self.effort = None;
+            }
+            Remedy::Alternate
+                if matches!(self.model.wire, Wire::Chat | Wire::Converse) && !self.alternates =>
+            {
+                self.alternates = true;
+            }
+            Remedy::DropReasoning | Remedy::DropEffort | Remedy::Alternate => return false,
+        }
+        true
     }
 
     pub(super) fn dropped_reasoning(&self) -> bool {
@@ -104,11 +124,7 @@ impl<'a> Prompt<'a> {
         let mut turns: Vec<Turn<'a>> = Vec::new();
         for (at, message) in self.request.messages.iter().enumerate() {
             let (role, pieces) = match message {
-                Message::User { text, images } => {
-                    let text =
-                        (images.is_empty() || !text.trim().is_empty()).then(|| Piece::text(filled(text)));
-                    (Role::User, text.into_iter().chain(images.iter().map(Piece::image)).collect())
-                }
+                Message::User { text, images } => (Role::User, user_pieces(text, images)),
                 Message::ToolResult { call_id, text, .. } => {
                     (Role::User, vec![Piece::Result { call_id, text: filled(text) }])
                 }
@@ -131,7 +147,12 @@ impl<'a> Prompt<'a> {
     }
 }
 
-fn filled(text: &str) -> &str {
+pub(super) fn user_pieces<'a>(text: &'a str, images: &'a [Image]) -> Vec<Piece<'a>> {
+    let text = (images.is_empty() || !text.trim().is_empty()).then(|| Piece::text(filled(text)));
+    text.into_iter().chain(images.iter().map(Piece::image)).collect()
+}
+
+pub(super) fn filled(text: &str) -> &str {
     if text.trim().is_empty() { BLANK } else { text }
 }
 

@@ -138,7 +138,7 @@ pub(super) static HOSTED: &[Provider] = &[
     Provider::new(&["zai", "glm"], "https://api.z.ai/api/paas/v4", "GLM_BASE_URL", &["GLM_API_KEY", "ZAI_API_KEY"])
         .effort(EffortField::Thinking),
     Provider::new(&["kimi-coding", "kimi", "moonshot"], "https://api.moonshot.ai/v1", "KIMI_BASE_URL", &["KIMI_API_KEY"])
-        .effort(EffortField::Thinking),
+        .effort(EffortField::Thinking).needs_reasoning_content(),
     Provider::new(&["minimax"], "https://api.minimax.io/anthropic", "MINIMAX_BASE_URL", &["MINIMAX_API_KEY"])
         .wire(Wire::Messages),
     Provider::new(&["alibaba", "dashscope"], "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",

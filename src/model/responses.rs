@@ -106,7 +106,7 @@ impl<'a> Body<'a> {
             parameters: &tool.parameters,
             strict: false,
         });
-        let reasons = !WITHOUT_REASONING.iter().any(|family| model.name.starts_with(family));
+        let reasons = !WITHOUT_REASONING.iter().any(|family| model.name.contains(family));
         Self {
             model: &model.name,
             tools: tools.collect(),
@@ -114,7 +114,7 @@ impl<'a> Body<'a> {
             input,
             tool_choice: prompt.forbids_tools().then_some("none"),
             max_output_tokens: model.output_limit(),
-            reasoning: model.effort.filter(|_| reasons).map(|effort| json!({"effort": effort})),
+            reasoning: prompt.effort.filter(|_| reasons).map(|effort| json!({"effort": effort})),
             include: reasons.then_some(["reasoning.encrypted_content"]),
             store: false,
             stream: true,

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::assembly::Assembly;
-use super::failure::{Failure, Remedy};
+use super::failure::Failure;
 use super::http::{Answer, Events, Key, TAIL};
 use super::prompt::Prompt;
 use super::{Completion, Model, Progress, Request, chat, converse, messages, responses};
@@ -109,13 +109,7 @@ pub(super) async fn complete(
         match outcome.map_err(|_| Failure::Cut(format!("no end after {} s", limit.as_secs())))? {
             Ok(()) => return assembly.finish(&prompt),
             Err(failure) => match failure.remedy().filter(|_| assembly.is_empty()) {
-                Some(Remedy::DropReasoning) if prompt.has_reasoning() => {
-                    tracing::warn!("{} refused its earlier reasoning, so that is left out", model.name);
-                    prompt.drop_reasoning();
-                }
-                Some(Remedy::Alternate) if model.wire == Wire::Chat && !prompt.alternates => {
-                    prompt.alternates = true;
-                }
+                Some(remedy) if prompt.apply(remedy) => {}
                 _ => return Err(failure),
             },
         }

@@ -14,6 +14,8 @@ use crate::model::{Effort, Model};
 
 /// What OpenAI takes on this wire.
 const LONGEST_ID: usize = 40;
+/// What Google documents for a call that Gemini did not make.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -96,7 +98,7 @@ struct Call<'a> {
     id: Cow<'a, str>,
     function: Function<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    extra_content: Option<&'a Value>,
+    extra_content: Option<Cow<'a, Value>>,
 }
 
 #[derive(Serialize)]
@@ -122,7 +124,7 @@ impl<'a> Body<'a> {
             let marked = messages.iter_mut().rev().filter_map(Entry::content).filter_map(Content::mark);
             marked.take(MARKED_MESSAGES).for_each(drop);
         }
-        match (request.system, model.provider.has_developer_role) {
+        match (request.system.trim(), model.provider.has_developer_role) {
             ("", _) => {}
             (_, true) => messages.insert(0, Entry::Developer { content: system }),
             (_, false) => messages.insert(0, Entry::System { content: system }),
@@ -134,7 +136,7 @@ impl<'a> Body<'a> {
             tool_choice: prompt.forbids_tools().then_some("none"),
             stream: true,
             stream_options: json!({"include_usage": true}),
-            effort: model.effort.map(|effort| effort_fields(model.provider.effort_field, effort)),
+            effort: prompt.effort.map(|effort| effort_fields(model.provider.effort_field, effort)),
             output_limit: model.output_limit().map(|limit| json!({model.provider.output_limit_field: limit})),
         }
     }
@@ -155,10 +157,9 @@ impl<'a> Entry<'a> {
 impl<'a> Content<'a> {
     fn new(text: &'a str, images: &'a [Image]) -> Self {
         if images.is_empty() {
-            return Self::Text(text.into());
+            return Self::Text(prompt::filled(text).into());
         }
-        let pieces = [Piece::text(text)].into_iter().chain(images.iter().map(Piece::image));
-        let parts = pieces.filter_map(|piece| match piece {
+        let parts = prompt::user_pieces(text, images).into_iter().filter_map(|piece| match piece {
             Piece::Text(text, _) => Some(Part::Text { text: text.into(), cache_control: None }),
             Piece::Image(image) => {
                 Some(Part::ImageUrl { image_url: Address { url: Encoded::DataUrl(image) } })
@@ -232,11 +233,17 @@ fn assistant<'a>(reply: &'a Reply, model: &Model, replay: Replay<'a>) -> Entry<'
     let call = |call: &'a ToolCall| Call {
         id: id_for(model, &call.id),
         function: Function { name: prompt::acceptable_name(&call.name), arguments: prompt::arguments(call) },
-        extra_content: replay.for_call(&call.id),
+        extra_content: replay.for_call(&call.id).map(Cow::Borrowed),
     };
+    let mut tool_calls: Vec<_> = reply.calls.iter().map(call).collect();
+    if let Some(first) = tool_calls.first_mut().filter(|_| model.demands_signed_calls()) {
+        first
+            .extra_content
+            .get_or_insert_with(|| Cow::Owned(json!({"google": {"thought_signature": NO_SIGNATURE}})));
+    }
     Entry::Assistant {
         content: (!reply.text.is_empty() || reply.calls.is_empty()).then(|| Content::new(&reply.text, &[])),
-        tool_calls: reply.calls.iter().map(call).collect(),
+        tool_calls,
         reasoning_content: (model.provider.needs_reasoning_content && !has_reasoning).then_some(" "),
         reasoning: replay.for_message(),
     }

@@ -130,10 +130,13 @@ fn read_usage(usage: &Value) -> Usage {
         &usage["prompt_cache_hit_tokens"],
         &usage["cached_tokens"],
     ];
+    let input = count_in(&usage["prompt_tokens"]);
+    // Gemini bills its reasoning as output, and counts it in the total alone.
+    let beyond_input = count_in(&usage["total_tokens"]).saturating_sub(input);
     Usage {
-        input: count_in(&usage["prompt_tokens"]),
+        input,
         cached_input: cached.into_iter().map(count_in).max().unwrap_or_default(),
         cache_write: count_in(&usage["prompt_tokens_details"]["cache_write_tokens"]),
-        output: count_in(&usage["completion_tokens"]),
+        output: count_in(&usage["completion_tokens"]).max(beyond_input),
     }
 }

@@ -257,7 +257,7 @@ async fn reasoning_blocks_are_rejoined_and_unsigned_ones_left_out() {
     let details = json!([block("plan", Some("c2ln")), encrypted]);
     assert_eq!(
         sent(LOCAL, &reply),
-        json!({"role": "assistant", "content": "", "reasoning_details": details})
+        json!({"role": "assistant", "content": "(empty)", "reasoning_details": details})
     );
 }
 
@@ -314,7 +314,9 @@ fn each_provider_hears_the_effort_in_its_own_words() {
 }
 
 #[test]
-fn deepseek_gets_a_blank_where_there_is_no_reasoning_to_replay() {
-    let yaml = "model: {default: m, provider: deepseek, api_key: k}";
-    assert_eq!(sent(yaml, &Reply::default())["reasoning_content"], " ");
+fn deepseek_and_kimi_get_a_blank_where_there_is_no_reasoning_to_replay() {
+    for provider in ["deepseek", "kimi"] {
+        let yaml = format!("model: {{default: m, provider: {provider}, api_key: k}}");
+        assert_eq!(sent(&yaml, &Reply::default())["reasoning_content"], " ");
+    }
 }

@@ -4,6 +4,7 @@ mod signing;
 
 use std::borrow::Cow;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::Utc;
 use percent_encoding::utf8_percent_encode;
 use reqwest::header::CONTENT_TYPE;
@@ -16,7 +17,7 @@ use super::calls::Draft;
 use super::failure::{Failure, Report};
 use super::habits::Thinking;
 use super::http::{Answer, Key};
-use super::prompt::{self, Encoded, Input, MARKED_MESSAGES, Piece, Prompt, Role};
+use super::prompt::{self, BLANK, Encoded, Input, MARKED_MESSAGES, Piece, Prompt, Role};
 use crate::domain::Usage;
 
 /// Converse has no choice that forbids tools, and refuses a history of calls without the tools.
@@ -103,7 +104,7 @@ struct Source<'a> {
 #[serde(rename_all = "camelCase")]
 enum Reasoning<'a> {
     ReasoningText { text: &'a str, signature: &'a str },
-    RedactedContent(&'a str),
+    RedactedContent(String),
 }
 
 impl<'a> Body<'a> {
@@ -125,13 +126,17 @@ impl<'a> Body<'a> {
         {
             last.content.push(Block::Text(NO_TOOLS.into()));
         }
+        if prompt.alternates {
+            messages = messages.into_iter().flat_map(words_apart_from_tools).collect();
+        }
         let tools = request.tools.iter().map(|tool| Tool::ToolSpec {
             name: &tool.name,
             description: &tool.description,
             input_schema: Schema { json: &tool.parameters },
         });
         let system = [Block::Text(request.system.into())].into_iter().chain(mark());
-        let thinking = if claude.is_some() { model.thinking(&turns) } else { Thinking::default() };
+        let thinking =
+            if claude.is_some() { model.thinking(prompt.effort, &turns) } else { Thinking::default() };
         Self {
             tool_config: has_tools.then(|| Tools { tools: tools.collect() }),
             system: if request.system.trim().is_empty() { Vec::new() } else { system.collect() },
@@ -143,6 +148,29 @@ impl<'a> Body<'a> {
     }
 }
 
+/// Llama and Mistral models refuse a message that holds both.
+fn words_apart_from_tools(entry: Entry<'_>) -> Vec<Entry<'_>> {
+    let is_words = |block: &Block<'_>| matches!(block, Block::Text(_) | Block::Image { .. });
+    let is_tool = |block: &Block<'_>| matches!(block, Block::ToolUse { .. } | Block::ToolResult { .. });
+    if !entry.content.iter().any(is_words) || !entry.content.iter().any(is_tool) {
+        return vec![entry];
+    }
+    let (role, (words, tools)) = (entry.role, entry.content.into_iter().partition(is_words));
+    let (first, other, last) = match role {
+        Role::User => (tools, Role::Assistant, words),
+        Role::Assistant => (words, Role::User, tools),
+    };
+    let between = Entry { role: other, content: vec![Block::Text(BLANK.into())] };
+    vec![Entry { role, content: first }, between, Entry { role, content: last }]
+}
+
+/// Each delta of a blob is Base64 of its own, so their joined text may have padding in the middle.
+fn rejoined(pieces: &str) -> String {
+    let groups =
+        pieces.as_bytes().chunks(4).flat_map(|group| BASE64_STANDARD.decode(group).unwrap_or_default());
+    BASE64_STANDARD.encode(groups.collect::<Vec<u8>>())
+}
+
 fn block(piece: Piece<'_>, has_tools: bool) -> Block<'_> {
     match piece {
         Piece::Text(text, _) => Block::Text(text.into()),
@@ -151,7 +179,7 @@ fn block(piece: Piece<'_>, has_tools: bool) -> Block<'_> {
             source: Source { bytes: Encoded::Bare(image) },
         },
         Piece::Reasoning(block) => Block::ReasoningContent(match block["redactedContent"].as_str() {
-            Some(data) => Reasoning::RedactedContent(data),
+            Some(data) => Reasoning::RedactedContent(rejoined(data)),
             None => Reasoning::ReasoningText {
                 text: text_in(&block["text"]),
                 signature: text_in(&block["signature"]),

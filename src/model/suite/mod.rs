@@ -4,6 +4,7 @@ mod fake;
 mod quirks;
 mod shapes;
 mod streams;
+mod vendors;
 
 use futures_util::StreamExt;
 use serde_json::json;
@@ -290,6 +291,7 @@ async fn every_ending_and_error_has_its_kind() {
         };
         for (blocks, end, kind) in [
             (&RICH[..0], End::Filtered, "Rejected"),
+            (&RICH[..], End::Filtered, "Rejected"),
             (&RICH[..2], End::Throttled, "RateLimited"),
             (&RICH[..2], End::Failed, "Unavailable"),
         ] {

@@ -72,6 +72,7 @@ async fn each_claude_thinks_in_its_own_way() {
         ("claude-opus-4-6", "minimal", "", 32_000, json!({"type": "adaptive"})),
         ("claude-opus-5-5", "none", "", 32_000, Value::Null),
         ("claude-opus-5-5", "", "", 32_000, Value::Null),
+        ("claude-opus-5-5", "max", "context_length: 1000000", 64_000, json!({"type": "adaptive"})),
         ("other", "low", "", 8192, budget(4000)),
     ] {
         ask(&fake.model(name, effort, more), &[Message::user("Hello")]).await.unwrap();

@@ -56,10 +56,11 @@ fn shape(wire: Wire) -> Value {
     let mark = json!({"type": "=ephemeral"});
     let text = json!({"type": "=text", "text": "text", "cache_control?": mark});
     match wire {
-        // With OpenRouter's cache marks and reasoning.
+        // With OpenRouter's cache marks and reasoning, and Gemini's signatures.
         Wire::Chat => {
             let image = json!({"type": "=image_url", "image_url": {"url": "data url"}});
-            let call = json!({"type": "=function", "id": "short id", "function": {"name": "id", "arguments": "arguments"}});
+            let call = json!({"type": "=function", "id": "short id", "function": {"name": "id", "arguments": "arguments"},
+                "extra_content?": {"google": {"thought_signature": "text"}}});
             json!({
                 "model": "text", "stream": true, "stream_options": {"include_usage": true},
                 "tools?": [{"type": "=function", "function": {"name": "id", "description": "string", "parameters": "object"}}],
@@ -67,10 +68,10 @@ fn shape(wire: Wire) -> Value {
                 "reasoning_effort?": openai_effort, "reasoning?": {"effort": openai_effort},
                 "messages": [
                     {"role": "=system|developer", "content": {"either": ["string", [text]]}},
-                    {"role": "=user", "content": {"either": ["string", [text, image]]}},
-                    {"role": "=assistant", "content": {"either": [null, "string", [text]]}, "tool_calls?": [call],
+                    {"role": "=user", "content": {"either": ["text", [text, image]]}},
+                    {"role": "=assistant", "content": {"either": [null, "text", [text]]}, "tool_calls?": [call],
                         "reasoning_details?": ["object"]},
-                    {"role": "=tool", "tool_call_id": "short id", "content": {"either": ["string", [text]]}},
+                    {"role": "=tool", "tool_call_id": "short id", "content": {"either": ["text", [text]]}},
                 ],
             })
         }

@@ -228,7 +228,7 @@ fn encode(wire: Wire, (name, mut data): Event) -> Vec<u8> {
     }
 }
 
-fn frame(name: &str, payload: &Value) -> Vec<u8> {
+pub(super) fn frame(name: &str, payload: &Value) -> Vec<u8> {
     let kind = if name.ends_with("Exception") { "exception" } else { "event" };
     let mut headers = Vec::new();
     for (name, value) in [(":message-type", kind), (&format!(":{kind}-type"), name)] {
