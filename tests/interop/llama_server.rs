@@ -1,13 +1,17 @@
 //! From the fake Telegram through llama.cpp's server and back. Any chat model will do, so nothing
 //! here depends on what it says.
 //!
-//! Bob does the talking: as a member he has no shell for a real model to use.
+//! The model gets no tools, and the window is small, so that a processor is enough to run it.
+
+use serde_json::json;
 
 use super::from_script;
 use crate::harness::{BOB, Words, World, eventually};
 
 /// Every wire that the server speaks.
 const API_MODES: [&str; 3] = ["chat_completions", "codex_responses", "anthropic_messages"];
+/// As the script starts the server.
+const WINDOW: usize = 1024;
 
 async fn world_with_key(api_mode: &str, key: &str) -> World {
     println!("{api_mode}");
@@ -15,6 +19,8 @@ async fn world_with_key(api_mode: &str, key: &str) -> World {
     world.home.set("model.api_mode", api_mode);
     world.home.set("model.base_url", from_script("INTEROP_LLAMA_URL"));
     world.home.set("model.api_key", key);
+    world.home.set("model.max_tokens", 32);
+    world.home.set("platform_toolsets.telegram", json!([]));
     world.daemon.start().await;
     world
 }
@@ -43,8 +49,8 @@ async fn a_real_overflow_is_named() {
     for api_mode in API_MODES {
         let world = world_with_key(api_mode, &from_script("INTEROP_LLAMA_KEY")).await;
         let bob = world.telegram.dm(BOB);
-        // Tokenizers spell these rare characters in two or three tokens each, and the window holds 4,096.
-        let too_long: String = ('\u{3400}'..).take(3900).collect();
+        // Tokenizers spell these rare characters in two or three tokens each.
+        let too_long: String = ('\u{3400}'..).take(WINDOW).collect();
 
         bob.asks(&too_long).await.has("/new");
 
@@ -55,26 +61,28 @@ async fn a_real_overflow_is_named() {
 #[tokio::test]
 #[ignore = "needs llama-server: use tests/interop/run"]
 async fn a_real_overflow_recovers() {
-    let world = world_with_key("chat_completions", &from_script("INTEROP_LLAMA_KEY")).await;
-    let bob = world.telegram.dm(BOB);
-    let answers = async || world.exit_reasons().await.len();
+    for api_mode in API_MODES {
+        let world = world_with_key(api_mode, &from_script("INTEROP_LLAMA_KEY")).await;
+        let bob = world.telegram.dm(BOB);
 
-    // No window is configured, so only the server's refusal can lead to a second session.
-    for turn in 1.. {
-        assert!(turn < 20, "the window never overflowed");
-        let numbers: String = (0..150).map(|number| format!("{} ", turn * 1000 + number)).collect();
-        bob.says(&format!("Here are some numbers. Reply with OK.\n{numbers}"));
-        eventually("the turn's end", async || (answers().await == turn).then_some(())).await;
-        if world.sessions().await.len() > 1 {
-            break;
+        // No window is configured, so only the server's refusal can lead to a second session.
+        let mut turns = 0;
+        while world.sessions().await.len() < 2 {
+            turns += 1;
+            assert!(turns < 20, "the window never overflowed");
+            let numbers: String = (0..30).map(|number| format!("{} ", turns * 1000 + number)).collect();
+            if bob.asks(&format!("{numbers}\nReply with OK.")).await.mentions("I compressed") {
+                println!("after the overflow in turn {turns} -> {}", bob.next().await.text);
+            }
         }
-    }
 
-    bob.hears_up_to("compressed").await;
-    println!("after the overflow -> {}", bob.next().await.text);
-    let reasons = world.exit_reasons().await;
-    assert!(reasons.iter().all(|reason| reason == "answered"), "{reasons:?}");
-    bob.asks("/usage").await.has("of 4096 tokens");
+        world.daemon.log().has(&format!("exceeds the available context size ({WINDOW} tokens)"));
+        println!("{}", bob.asks("/usage").await.has(&format!("of {WINDOW} tokens")).text);
+        bob.says("What is the capital of France?");
+        let ended = async || Some(world.exit_reasons().await).filter(|reasons| reasons.len() > turns);
+        assert_eq!(eventually("the next turn's end", ended).await, vec!["answered"; turns + 1]);
+        assert_eq!(world.model.calls(), 0, "the scripted model must play no part");
+    }
 }
 
 #[tokio::test]
