@@ -74,6 +74,7 @@ pub(crate) struct Agent {
     model: Arc<Model>,
     offer: Arc<Offer>,
     system: String,
+    prefill_size: usize,
     history: Vec<Message>,
     /// The last request that the server counted.
     measured: Option<size::Measured>,
@@ -151,6 +152,7 @@ impl Agent {
             model: blueprint.model,
             offer: blueprint.offer,
             system,
+            prefill_size: workshop.prefill.before(&[]).iter().map(size::of_message).sum(),
             history: store.history(session)?,
             measured: None,
             refused_size: None,

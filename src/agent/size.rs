@@ -36,12 +36,12 @@ pub(super) struct Measured {
 }
 
 impl Agent {
-    /// The system prompt and the tools.
+    /// The system prompt, the tools and the prefill messages.
     pub(super) fn fixed_size(&self) -> usize {
         let specs = self.offer.specs.iter();
         let specs =
             specs.map(|spec| spec.name.len() + spec.description.len() + spec.parameters.to_string().len());
-        tokens(self.system.len() + specs.sum::<usize>())
+        tokens(self.system.len() + specs.sum::<usize>()) + self.prefill_size
     }
 
     pub(super) fn rough_size(&self) -> usize {

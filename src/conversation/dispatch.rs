@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use petasos_adapter::Button;
+use tokio_util::sync::CancellationToken;
 
 use super::Conversations;
 use crate::domain::{Command, CommandCall, Letter, Outcome, Timing, text};
@@ -67,9 +68,15 @@ impl Conversations {
             || text::nearest(name, self.commands.iter().map(|command| command.name.as_str())).is_some()
     }
 
-    pub(crate) fn run_command(&self, taken: &TakenCommand) -> Settled {
+    /// `stop_slow_command` ends the lane's command that has become stoppable, and says if there was one.
+    pub(crate) fn run_command(
+        &self,
+        taken: &TakenCommand,
+        become_stoppable: &dyn Fn() -> CancellationToken,
+        stop_slow_command: &dyn Fn() -> bool,
+    ) -> Settled {
         let letter = &taken.letter;
-        match catch_unwind(AssertUnwindSafe(|| self.outcome(taken))) {
+        match catch_unwind(AssertUnwindSafe(|| self.outcome(taken, become_stoppable, stop_slow_command))) {
             Ok(Ok(Outcome::Say(answer))) => Settled::Answer(answer),
             Ok(Ok(Outcome::Amend(answer))) => Settled::Amendment(answer, Vec::new()),
             Ok(Ok(Outcome::Menu { markdown, buttons })) => Settled::Amendment(markdown, buttons),
@@ -82,7 +89,12 @@ impl Conversations {
         }
     }
 
-    fn outcome(&self, taken: &TakenCommand) -> Result<Outcome, String> {
+    fn outcome(
+        &self,
+        taken: &TakenCommand,
+        become_stoppable: &dyn Fn() -> CancellationToken,
+        stop_slow_command: &dyn Fn() -> bool,
+    ) -> Result<Outcome, String> {
         let TakenCommand { letter, lane, cut, .. } = taken;
         let role = letter.envelope.speaker.role;
         let (name, arguments) = parse(letter).unwrap_or_default();
@@ -104,12 +116,15 @@ impl Conversations {
                 "I restarted while running /{name}. It may have worked; if not, send it again."
             ));
         }
+        let mut stopped = letter.stopped;
+        stopped.turn |= command.timing == Timing::AfterStoppingAll && stop_slow_command();
         let call = CommandCall {
             arguments,
             envelope: &letter.envelope,
             key: lane,
-            stopped: letter.stopped,
+            stopped,
             table: &self.commands,
+            become_stoppable,
         };
         (command.run)(&call).map_err(|error| error.to_string())
     }

@@ -1,6 +1,7 @@
 //! What a slash command is.
 
 use petasos_adapter::{Button, Post};
+use tokio_util::sync::CancellationToken;
 
 use super::{Envelope, Role, SessionKey, Stopped};
 
@@ -45,6 +46,8 @@ pub(crate) struct CommandCall<'a> {
     pub(crate) key: &'a SessionKey,
     pub(crate) stopped: Stopped,
     pub(crate) table: &'a [Command],
+    /// For a slow command that runs in order: from this call on, `/stop` or a shutdown fires the token.
+    pub(crate) become_stoppable: &'a dyn Fn() -> CancellationToken,
 }
 
 #[derive(Debug, PartialEq)]

@@ -104,6 +104,7 @@ pub(crate) struct Core {
     turn_slots: Semaphore,
     express_slots: Semaphore,
     running: DashMap<SessionKey, (TurnId, Arc<Control>)>,
+    slow_commands: DashMap<SessionKey, turns::SlowCommand>,
     /// Chats that their platform has told us to leave alone until then.
     holds: DashMap<ChatKey, Instant>,
     /// In a process that only sends: later parcels are not its to deliver.
@@ -135,6 +136,7 @@ impl Gateway {
             express_lanes: Lanes::default(),
             chat_lanes: Lanes::default(),
             running: DashMap::new(),
+            slow_commands: DashMap::new(),
             holds: DashMap::new(),
             last_parcel: OnceLock::new(),
             vitals: Arc::default(),

@@ -14,7 +14,7 @@ use super::live::Live;
 use crate::agent::{Audience, Control, Event, Halt, TurnExit, Unpacked};
 use crate::conversation::Settled;
 use crate::domain::{Asking, Backoff, Envelope, Parcel, Replaces, Role, SessionKey, TurnId, text};
-use crate::store::{ChatKey, Claimed, StoreError, TakenCommand, Turn};
+use crate::store::{ChatKey, Claimed, LetterId, StoreError, TakenCommand, Turn};
 
 const BUSY_SESSION_RETRY: Duration = Duration::from_millis(500);
 /// The longest that other chats wait for a suspect turn to be alone, and then while it is.
@@ -25,6 +25,13 @@ enum Next {
     AgainAlone,
     AgainLater,
     Rest,
+}
+
+/// A command that `/stop` can end.
+pub(super) struct SlowCommand {
+    letter: LetterId,
+    speaker: String,
+    cancel: CancellationToken,
 }
 
 impl Gateway {
@@ -167,7 +174,7 @@ impl Gateway {
         let envelope = &taken.letter.envelope;
         let settled = match (Chat { gateway: self, envelope, live: None }).is_demoted() {
             true => Settled::Answer(TurnExit::AccessChanged.shown().unwrap_or_default()),
-            false => self.conversations.run_command(taken),
+            false => self.run_command(taken),
         };
         let answer = match settled {
             Settled::Answer(answer) => envelope.reply(answer),
@@ -186,6 +193,25 @@ impl Gateway {
         self.insist(|| self.store.close_command(taken.id, answer.as_ref()))?;
         self.wake_chats(answer.as_slice());
         Some(())
+    }
+
+    fn run_command(&self, taken: &TakenCommand) -> Settled {
+        let (lane, speaker) = (&taken.lane, &taken.letter.envelope.speaker);
+        let become_stoppable = || {
+            let cancel = self.shutdown.child_token();
+            let slow = SlowCommand { letter: taken.id, speaker: speaker.handle(), cancel: cancel.clone() };
+            self.slow_commands.insert(lane.clone(), slow);
+            cancel
+        };
+        // As with turns, only an owner can stop another person's.
+        let may_stop = |slow: &SlowCommand| speaker.role == Role::Owner || slow.speaker == speaker.handle();
+        let stop_slow_command = || {
+            let removed = self.slow_commands.remove_if(lane, |_, slow| may_stop(slow));
+            removed.inspect(|(_, slow)| slow.cancel.cancel()).is_some()
+        };
+        let settled = self.conversations.run_command(taken, &become_stoppable, &stop_slow_command);
+        self.slow_commands.remove_if(lane, |_, slow| slow.letter == taken.id);
+        settled
     }
 
     pub(super) fn wake_chats(self: &Arc<Self>, parcels: &[Parcel]) {

@@ -80,6 +80,135 @@ async fn compress_goes_on_in_a_numbered_child_and_keeps_the_original() {
 }
 
 #[tokio::test]
+async fn stop_ends_the_summary_of_compress_for_its_speaker_or_an_owner() {
+    let world = world_with(json!({})).await;
+    let (ada, bob) = (world.telegram.topic(ADA, 7), world.telegram.topic(BOB, 7));
+    for turn in 0..6 {
+        ada.asks(&format!("@pbot {}", long(turn))).await.has("Noted.");
+    }
+
+    for (asker, stopper) in [(&ada, &ada), (&bob, &bob), (&bob, &ada)] {
+        let summary = world.model.will_hold(Reply::say(SUMMARY));
+        asker.says("/compress");
+        summary.reached().await;
+        if std::ptr::eq(asker, &ada) {
+            bob.asks("/stop").await.has("Nothing of yours");
+        }
+        let answers = [stopper.asks("/stop").await.text, stopper.next().await.text];
+        answers.concat().has("Stopped.").has("It is unchanged");
+    }
+
+    assert_eq!(world.sessions().await.len(), 1);
+    ada.asks("/usage").await.has("9 calls (3 estimated)");
+    ada.asks("/compress").await.has("Compressed");
+    ada.asks("/stop").await.has("Nothing of yours");
+}
+
+#[tokio::test]
+async fn a_shutdown_does_not_wait_for_compress() {
+    let mut world = world_with(json!({})).await;
+    let bob = world.telegram.dm(BOB);
+    talk(&bob, 6).await;
+    let summary = world.model.will_hold(Reply::say(SUMMARY));
+    bob.says("/compress");
+    summary.reached().await;
+
+    world.daemon.restart().await;
+
+    bob.hears_up_to("it was interrupted. It is unchanged").await;
+    assert_eq!(world.sessions().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_passing_failure_of_the_summary_does_not_cost_a_turn_that_overflowed() {
+    let world = world_with(json!({})).await;
+    let bob = world.telegram.dm(BOB);
+    talk(&bob, 10).await;
+    world.model.will(overflow(12_000));
+    world.model.will(Reply::error(503, "Overloaded"));
+
+    bob.asks("More").await.has("I compressed");
+
+    bob.hears("Noted.").await;
+}
+
+#[tokio::test]
+async fn two_attempts_for_one_call_give_one_notice() {
+    let world = world_with(json!({})).await;
+    let bob = world.telegram.dm(BOB);
+    talk(&bob, 20).await;
+    world.model.otherwise(|request| match tokens(request) {
+        _ if asks_for_summary(request) => Reply::say(SUMMARY),
+        ..4000 => Reply::say("Noted."),
+        ..20_000 if request.mentions(SUMMARY) => overflow(4000),
+        _ => overflow(18_000),
+    });
+
+    bob.asks("More").await.has("I compressed");
+
+    bob.hears("Noted.").await;
+    assert_eq!(world.sessions().await.len(), 3);
+}
+
+#[tokio::test]
+async fn the_conversations_model_summarises_when_the_side_model_cannot() {
+    let world = world_with(json!({"auxiliary.compression.model": "small-scribe"})).await;
+    let bob = world.telegram.dm(BOB);
+    talk(&bob, 6).await;
+    bob.asks("/compress").await.has("Compressed");
+    world.model.last_request().has("small-scribe");
+    talk(&bob, 6).await;
+    world.model.will(Reply::error(404, "No such model"));
+
+    bob.asks("/compress").await.has("Compressed");
+
+    world.model.last_request().has("<transcript>").lacks("small-scribe");
+    world.daemon.log().has("auxiliary.compression failed");
+}
+
+#[tokio::test]
+async fn a_fallbacks_window_is_not_taken_for_the_main_models() {
+    let mut world = World::stopped().await;
+    world.home.set("model.context_length", 100_000);
+    world.home.set("fallback_model", json!({"model": "small-spare"}));
+    world.daemon.start().await;
+    world.model.otherwise(obliging);
+    let bob = world.telegram.dm(BOB);
+    talk(&bob, 10).await;
+    world.model.otherwise(|request| match tokens(request) {
+        _ if !request.mentions("small-spare") => Reply::error(401, "Not for this model"),
+        ..8000 => obliging(request),
+        _ => overflow(8000),
+    });
+
+    bob.says("More");
+    bob.hears_up_to("Noted.").await;
+
+    bob.asks("/usage").await.has("of 100000 tokens");
+}
+
+#[tokio::test]
+async fn prefill_messages_count_towards_the_window() {
+    let prefill =
+        json!([{"role": "user", "content": long("x").repeat(8)}, {"role": "assistant", "content": "Yes."}]);
+    let world = world_with(json!({"model.context_length": 20_000, "prefill_messages": prefill})).await;
+    let bob = world.telegram.dm(BOB);
+    // Some servers report no usage, so nothing corrects the estimate.
+    world.model.otherwise(|request| match asks_for_summary(request) {
+        true => Reply::say(SUMMARY),
+        false => Reply::with_usage("Noted.", json!({"prompt_tokens": 0, "completion_tokens": 0})),
+    });
+
+    for turn in 0..20 {
+        bob.says(&long(turn));
+        bob.hears_up_to("Noted.").await;
+    }
+
+    let largest = world.model.requests().iter().map(tokens).max();
+    assert!(largest < Some(16_000), "{largest:?}");
+}
+
+#[tokio::test]
 async fn a_failed_summary_changes_nothing_and_is_not_tried_on_every_turn() {
     for failure in [Reply::error(500, "Out of order"), Reply::say(" ")] {
         let world = world_with(json!({"model.context_length": 100_000, "compression.threshold": 0.1})).await;
@@ -238,7 +367,10 @@ async fn with_compression_off_an_overflow_is_only_explained() {
 
 #[tokio::test]
 async fn a_thousand_turns_fit_a_window_of_32k_with_flat_memory() {
-    let world = world_with(json!({"model.context_length": 32_000, "display.busy_input_mode": "queue"})).await;
+    let world = world_with(
+        json!({"model.context_length": 32_000, "model.max_tokens": 8000, "display.busy_input_mode": "queue"}),
+    )
+    .await;
     let bob = world.telegram.dm(BOB);
     let largest = Arc::new(AtomicUsize::new(0));
     let size = largest.clone();
@@ -259,8 +391,9 @@ async fn a_thousand_turns_fit_a_window_of_32k_with_flat_memory() {
         peaks.extend((turn % 250 == 0).then(|| world.daemon.peak_memory_kb()));
     }
 
-    assert!((15_000..32_000).contains(&largest.load(SeqCst)), "{largest:?}");
+    // The answer needs its room in the window too.
+    assert!((15_000..24_000).contains(&largest.load(SeqCst)), "{largest:?}");
     assert!(bob.screen().iter().filter(|post| post.mentions("compressed")).count() > 10);
     println!("the largest request: {largest:?} tokens; peak kB after each 250 turns: {peaks:?}");
-    assert!(peaks.iter().all(|peak| *peak < peaks[0] + 4000), "{peaks:?}");
+    assert!(peaks.iter().all(|peak| *peak < peaks[0] + 2500), "{peaks:?}");
 }

@@ -113,14 +113,12 @@ impl Compression {
         }
     }
 
-    /// `false` if the refusal names no window.
-    fn learn(&self, model: &Model, refusal: &ModelError) -> bool {
-        let Some(window) = refusal.stated_window() else { return false };
+    fn learn(&self, model: &Model, refusal: &ModelError) {
+        let Some(window) = refusal.stated_window() else { return };
         if self.learned_windows.len() >= MOST_LEARNED_WINDOWS {
             self.learned_windows.clear();
         }
         self.learned_windows.insert(model.id().to_owned(), window);
-        true
     }
 
     fn threshold(&self, usable: usize) -> usize {
@@ -173,20 +171,31 @@ impl Attempt<'_> {
             tail: (threshold as f64 * settings.target_ratio) as usize,
             least_gain: if self.cause == Cause::Threshold { rough / 10 } else { 1 },
         };
-        let model = workshop
-            .models
-            .auxiliary(Task::Compression)
-            .unwrap_or_else(|| workshop.models.stand_in_for(&agent.model));
-        let fits = if model.id() == agent.model.id() { None } else { workshop.usable(&model, None) };
-        let mut scribe = scribe::Scribe {
-            attempt: self,
-            model: &model,
-            request_bytes: size::bytes(in_rough_tokens(fits.unwrap_or(usable))),
-            summary_bytes: size::bytes((terms.room / 4).clamp(400, 6000)),
+        let summarise_with = |model: &Model, leaving: &[&Entry]| {
+            let fits = if model.id() == agent.model.id() { None } else { workshop.usable(model, None) };
+            let mut scribe = scribe::Scribe {
+                attempt: self,
+                model,
+                request_bytes: size::bytes(in_rough_tokens(fits.unwrap_or(usable))),
+                summary_bytes: size::bytes((terms.room / 4).clamp(400, 6000)),
+            };
+            scribe.summarise(leaving)
         };
+        let own = workshop.models.stand_in_for(&agent.model);
+        let first = workshop.models.auxiliary(Task::Compression).unwrap_or_else(|| own.clone());
         settings.compressor.compress(&workshop.store.entries(self.session)?, &terms, &mut |leaving| {
             // The last moment at which the model could save memories from what is leaving.
-            let summary = scribe.summarise(leaving)?;
+            let summary = match summarise_with(&first, leaving) {
+                // A side model that is broken must not end every long conversation.
+                Err(failure @ (Failure::Model(_) | Failure::Empty | Failure::TooLong))
+                    if first.id() != own.id() =>
+                {
+                    let words = workshop.secrets.mask(&failure.to_string()).into_owned();
+                    tracing::warn!("auxiliary.compression failed, so {} summarises: {words}", own.name());
+                    summarise_with(&own, leaving)
+                }
+                outcome => outcome,
+            }?;
             let todo = tools::open_todos(&workshop.store, &self.session.id)?;
             Ok(scribe::framed(&workshop.secrets.mask(&summary), todo))
         })

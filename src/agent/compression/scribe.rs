@@ -1,14 +1,15 @@
 //! Writes the summary, in as many requests as it takes for each to fit the window.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 
 use super::plan::clip;
-use super::{Attempt, Failure};
+use super::{Attempt, Cause, Failure};
 use crate::agent::size;
-use crate::domain::Message;
-use crate::model::{Model, ModelError, Progress, Request};
+use crate::domain::{Backoff, Message};
+use crate::model::{Completion, Model, ModelError, Progress, Request};
 use crate::store::{Entry, Purpose};
 
 const INSTRUCTIONS: &str = "You write the summary that replaces the earlier part of a conversation between a user \
@@ -26,6 +27,8 @@ const LONGEST_TOOL_TEXT: usize = 2000;
 const SMALLEST_PIECE: usize = 500;
 const MOST_REQUESTS: usize = 64;
 const MOST_OVERFLOWS: u32 = 3;
+const MOST_RETRIES: u32 = 2;
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 pub(super) struct Scribe<'a> {
     pub(super) attempt: &'a Attempt<'a>,
@@ -98,18 +101,38 @@ impl Scribe<'_> {
         let messages = [Message::user(task)];
         let request =
             Request { system: INSTRUCTIONS, tools: &[], messages: &messages, may_call_tools: false };
-        let mut alive = |_: Progress| control.touch();
         control.touch();
-        let completion = Handle::current().block_on(async {
+        let outcome = Handle::current().block_on(async {
             tokio::select! {
                 biased;
                 halt = control.watch(workshop.idle_limit) => Err(Failure::Halted(halt)),
-                outcome = self.model.complete(&request, &mut alive) => outcome.map_err(Failure::Model),
+                outcome = self.complete(&request) => outcome.map_err(Failure::Model),
             }
-        })?;
-        let spend = workshop.bill(self.model, Purpose::Compression, Some(&completion), || rough);
-        workshop.store.record_spend(envelope, &session.id, &[spend])?;
-        Some(completion.reply.text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or(Failure::Empty)
+        });
+        // Providers charge for a prompt that they have read.
+        if matches!(outcome, Ok(_) | Err(Failure::Halted(_) | Failure::Model(ModelError::CutStream(_)))) {
+            let spend = workshop.bill(self.model, Purpose::Compression, outcome.as_ref().ok(), || rough);
+            workshop.store.record_spend(envelope, &session.id, &[spend])?;
+        }
+        Some(outcome?.reply.text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or(Failure::Empty)
+    }
+
+    /// Tries again only in an overflow: otherwise the conversation can go on without a summary.
+    async fn complete(&self, request: &Request<'_>) -> Result<Completion, ModelError> {
+        let mut alive = |_: Progress| self.attempt.control.touch();
+        let mut backoff = Backoff::new(Duration::from_millis(500), LONGEST_WAIT);
+        let mut retries = if self.attempt.cause == Cause::Overflow { MOST_RETRIES } else { 0 };
+        loop {
+            match self.model.complete(request, &mut alive).await {
+                Err(error)
+                    if retries > 0 && error.is_outage() && error.retry_after() <= Some(LONGEST_WAIT) =>
+                {
+                    retries -= 1;
+                    tokio::time::sleep(error.retry_after().unwrap_or_else(|| backoff.wait())).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use chrono::{TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Cause, Failure};
 use crate::agent::size::Measured;
@@ -32,10 +31,10 @@ impl TurnRun<'_> {
     /// One answer from the model, with whatever it takes to make the request fit.
     pub(in crate::agent) fn ask(&mut self, may_call_tools: bool) -> Result<Completion, Break> {
         self.make_room_for_images()?;
-        let mut attempts = 0;
+        let (mut attempts, mut notice) = (0, Some(DONE));
         let mut may_compress = self.workshop.compression.enabled;
         if let Some(cause) = self.due().filter(|_| may_compress) {
-            may_compress = self.compress(cause)? || cause == Cause::Threshold;
+            may_compress = self.compress(cause, &mut notice)? || cause == Cause::Threshold;
             attempts += 1;
         }
         loop {
@@ -46,14 +45,17 @@ impl TurnRun<'_> {
                 outcome => return outcome,
             };
             // A refusal that counts tokens is about the history. Any other may be about bytes, or one image.
-            let counts_tokens = self.workshop.compression.learn(&self.agent.model, &refusal);
+            let counts_tokens = refusal.stated_window().is_some();
+            if !self.agent.has_stand_in() {
+                self.workshop.compression.learn(&self.agent.model, &refusal);
+            }
             if !counts_tokens && let Some(completion) = self.ask_without_images(may_call_tools, &refusal)? {
                 return Ok(completion);
             }
             if matches!(refusal, ModelError::ContextOverflow(_)) && may_compress && attempts < MOST_ATTEMPTS {
                 self.agent.note_overflow(&refusal);
                 attempts += 1;
-                if self.compress(Cause::Overflow)? {
+                if self.compress(Cause::Overflow, &mut notice)? {
                     continue;
                 }
             }
@@ -72,8 +74,8 @@ impl TurnRun<'_> {
         }
     }
 
-    /// `false` if nothing has changed.
-    fn compress(&mut self, cause: Cause) -> Result<bool, Break> {
+    /// `false` if nothing has changed. Uses `notice` up, so that further attempts for one call are silent.
+    fn compress(&mut self, cause: Cause, notice: &mut Option<&str>) -> Result<bool, Break> {
         self.go_on(false)?;
         let (workshop, session) = (self.workshop, &self.turn.session);
         let rest = workshop.store.session_value::<Rest>(&session.id, REST)?;
@@ -99,7 +101,7 @@ impl TurnRun<'_> {
             Agent::load(workshop, self.blueprint.clone(), &self.turn.session, true)?;
         (self.agent.system, self.agent.history) = (system, history);
         tracing::info!(child = %self.turn.session.id, before, after = self.agent.size(), "compressed");
-        self.audience.tell(DONE);
+        notice.take().inspect(|notice| self.audience.tell(notice));
         Ok(true)
     }
 
@@ -121,6 +123,11 @@ impl TurnRun<'_> {
 }
 
 impl Agent {
+    /// A refusal may then be a fallback's, which says nothing of this model's window.
+    fn has_stand_in(&self) -> bool {
+        self.model.resting().is_some()
+    }
+
     /// The request was larger than the window, whatever was believed of either.
     fn note_overflow(&mut self, refusal: &ModelError) {
         let size = self.size();
@@ -128,6 +135,9 @@ impl Agent {
             Some(window) => {
                 let real = size.max(window as usize / 4 * 5);
                 self.measured = Some(Measured { rough: self.rough_size(), real });
+                if self.has_stand_in() {
+                    self.refused_size = Some(window as usize);
+                }
             }
             // A guess, and so not for other conversations.
             None => self.refused_size = Some(size / 4 * 3),
@@ -141,10 +151,10 @@ pub(crate) fn compress_now(
     blueprint: Blueprint,
     envelope: &Envelope,
     session: &Session,
+    control: &Control,
     topic: &str,
 ) -> Result<Option<(usize, usize)>, Failure> {
     let agent = &Agent::load(workshop, blueprint.clone(), session, false)?;
-    let control = &Control::new(&CancellationToken::new());
     let attempt = Attempt { workshop, agent, envelope, session, control, cause: Cause::Asked, topic };
     let Some(history) = attempt.run()? else { return Ok(None) };
     let child = workshop.store.compress_session(session, &history)?;
