@@ -90,7 +90,7 @@ impl Workshop {
         platforms: &[Platform],
         owner_chat: budgets::OwnerChat,
     ) -> Self {
-        let models = Models::from_config(config).with_store(&store);
+        let models = Models::from_config(config).with_store(&store).with_starter(crate::sandbox::start_agent);
         let steps = ["agent.max_turns", "max_turns"].map(|key| config.bounded(key, 1..=100_000));
         let steps_variable = config.var::<u64>("PETASOS_MAX_ITERATIONS");
         let idle_limit = config.get::<Duration>("agent.gateway_timeout").unwrap_or(Duration::from_secs(1800));

@@ -5,6 +5,7 @@ use clap::Args;
 use super::{Failure, assembly, output, runtime};
 use crate::config::{Config, Home};
 use crate::model::{Models, NoModel, Selection};
+use crate::sandbox::start_agent;
 
 #[derive(Args)]
 pub(super) struct Command {
@@ -18,7 +19,7 @@ pub(super) struct Command {
 
 impl Command {
     pub(super) fn run(self, home: &Home) -> Result<(), Failure> {
-        let models = Models::from_config(&Config::load(home)?);
+        let models = Models::from_config(&Config::load(home)?).with_starter(start_agent);
         let name = self.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
         let wanted = match self.provider {
             Some(provider) => Selection::of(Some(provider.to_lowercase()), name.map(str::to_owned)),

@@ -112,9 +112,11 @@ pub(super) enum Failure {
     TooLarge,
     Filtered,
     WindowFull,
-    /// AWS keys are missing or were refused. Says what to do.
+    /// AWS keys or an external agent are missing, or were refused. Says what to do.
     Credentials(String),
     Reported(Report),
+    /// By a log-in or an external agent, which know better what to say.
+    Explained(ModelError),
 }
 
 /// An error in the server's own words.
@@ -173,6 +175,7 @@ impl Failure {
             )),
             Self::WindowFull => overflow(""),
             Self::Credentials(advice) => ModelError::Unauthorized(advice),
+            Self::Explained(error) => error,
             Self::Reported(report) => report.explain(host, key),
         }
     }

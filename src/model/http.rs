@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
@@ -121,6 +121,16 @@ impl Server {
         let response = successful(response.map_err(|error| Failure::Unreachable(cause(error)))?).await?;
         let body = collect(chunks(response, self.timeouts.idle), MAX_BYTES).await?;
         serde_json::from_slice(&body).map_err(|_| Failure::NotAnApi)
+    }
+
+    /// Posts to the address itself, and returns any status with its JSON, or null. The caller bounds the wait.
+    pub(super) async fn post_form(&self, form: &[(&str, &str)]) -> Result<(u16, Value), String> {
+        let client = self.client().await.map_err(|_| "no HTTP client could be made")?;
+        let request = client.post(self.base.clone()).header(ACCEPT, "application/json").form(form);
+        let response = request.send().await.map_err(cause)?;
+        let status = response.status().as_u16();
+        let body = collect(chunks(response, self.timeouts.idle), MAX_ERROR_BYTES).await;
+        Ok((status, serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default()))
     }
 
     pub(super) fn url(&self, path: &str) -> Url {

@@ -4,6 +4,7 @@
 //! `converse`) only writes a `Prompt` as a body and reads events into an `Assembly`.
 //! A call is one attempt for each key: retries, fallbacks, and pairing tool calls with results, belong to the agent.
 
+mod acp;
 mod assembly;
 mod calls;
 mod catalogue;
@@ -15,6 +16,8 @@ mod failure;
 mod frames;
 mod habits;
 mod http;
+mod json_rpc;
+mod login;
 mod messages;
 mod named;
 mod overflow;
@@ -41,8 +44,10 @@ mod wire;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
+pub(crate) use acp::{Child, Program};
 pub(crate) use error::{ModelError, NoModel};
 pub(crate) use http::{cause, is_loopback};
+pub(crate) use login::Login;
 pub(crate) use pool::cools_until;
 pub(crate) use price::Price;
 pub(crate) use selection::{Keyring, Selection};
@@ -73,6 +78,7 @@ pub(crate) struct Models {
 struct Shared {
     catalogue: catalogue::Catalogue,
     store: OnceLock<Store>,
+    starter: OnceLock<acp::Starter>,
 }
 
 /// A side job that can have a model of its own.
@@ -109,6 +115,26 @@ impl Models {
     pub(crate) fn with_store(self, store: &Store) -> Self {
         self.resolver.shared.store.get_or_init(|| store.clone());
         self
+    }
+
+    /// Without a way to start programs, an external agent cannot be called.
+    pub(crate) fn with_starter(self, starter: acp::Starter) -> Self {
+        self.resolver.shared.starter.get_or_init(|| starter);
+        self
+    }
+
+    /// Of every provider that has one.
+    pub(crate) fn logins(&self) -> impl Iterator<Item = &Login> {
+        let named = self.resolver.named.iter().filter_map(|named| named.login.as_ref());
+        named.chain(self.resolver.accounts().filter_map(|account| account.login.as_ref()))
+    }
+
+    pub(crate) fn login(&self, provider: &str) -> Option<&Login> {
+        let name = provider.trim().to_lowercase();
+        match self.resolver.named(&name) {
+            Some(named) => named.login.as_ref(),
+            None => self.resolver.account_called(&name)?.login.as_ref(),
+        }
     }
 
     pub(crate) fn main(&self) -> Result<Arc<Model>, NoModel> {
@@ -166,6 +192,10 @@ pub(crate) struct Model {
     shared: Arc<Shared>,
     /// Signs for Bedrock when there is no key.
     signer: Option<converse::Signer>,
+    /// Stands in for the keys.
+    login: Option<Login>,
+    /// Stands in for the server.
+    agent: Option<acp::Agent>,
 }
 
 impl Model {

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::Price;
 use super::catalogue::Facts;
+use super::login::{Flow, Login};
 use super::settings::{self, Choice, Keys};
 use crate::config::{Config, Node};
 
@@ -15,6 +16,7 @@ pub(super) struct Named {
     pub(super) name: String,
     pub(super) url: Url,
     pub(super) key_variable: Option<String>,
+    pub(super) login: Option<Login>,
     /// What a section gets that names this provider and says nothing else.
     pub(super) defaults: Choice,
     pub(super) models: HashMap<String, Facts>,
@@ -54,7 +56,16 @@ impl Named {
                 defaults.keys.all.extend(from_variable.all);
             }
         }
-        Some(Self { name: fold(name), url, key_variable, defaults, models: models(&node.node("models")) })
+        let flow = Flow::read(&node.node("oauth"), &settings::proxies(config));
+        let login = flow.map(|flow| Login::new(config, &fold(name), flow));
+        Some(Self {
+            name: fold(name),
+            url,
+            key_variable,
+            login,
+            defaults,
+            models: models(&node.node("models")),
+        })
     }
 
     pub(super) fn is_called(&self, name: &str) -> bool {

@@ -27,6 +27,10 @@ pub(super) struct Provider {
     pub(super) passes_cache_marks: bool,
     /// Knows the latest version of Messages, and not only the first.
     pub(super) has_current_messages_api: bool,
+    /// Takes the token of GitHub's device flow.
+    pub(super) has_github_login: bool,
+    /// Serves GPT-5 and later on Responses alone.
+    pub(super) has_wire_by_model: bool,
 }
 
 /// How a request says how long to reason.
@@ -66,6 +70,8 @@ impl Provider {
             needs_tool_guidance: false,
             passes_cache_marks: false,
             has_current_messages_api: false,
+            has_github_login: false,
+            has_wire_by_model: false,
         }
     }
 
@@ -94,6 +100,14 @@ impl Provider {
         }
     }
 
+    const fn has_github_login(self) -> Self {
+        Self { has_github_login: true, ..self }
+    }
+
+    const fn has_wire_by_model(self) -> Self {
+        Self { has_wire_by_model: true, ..self }
+    }
+
     const fn effort(self, effort_field: EffortField) -> Self {
         Self { effort_field, ..self }
     }
@@ -117,6 +131,11 @@ pub(super) static CUSTOM: Provider = Provider::new(
     "OPENAI_BASE_URL",
     &[],
 );
+
+/// A program, not a server. Its address is only a name.
+pub(super) static AGENT: Provider =
+    Provider::new(&["copilot-acp", "github-copilot-acp"], "acp://copilot", "COPILOT_ACP_BASE_URL", &[])
+        .has_github_login();
 
 /// In the order in which `auto` looks for a key.
 #[rustfmt::skip]
@@ -149,24 +168,29 @@ pub(super) static HOSTED: &[Provider] = &[
     Provider::new(&["bedrock", "aws-bedrock"], "https://bedrock-runtime.{region}.amazonaws.com", "BEDROCK_BASE_URL",
         &["AWS_BEARER_TOKEN_BEDROCK"])
         .wire(Wire::Converse),
+    Provider::new(&["nous"], "https://inference-api.nousresearch.com/v1", "NOUS_INFERENCE_BASE_URL", &["NOUS_API_KEY"])
+        .effort(EffortField::Reasoning),
+    Provider::new(&["copilot", "github-copilot"], "https://api.githubcopilot.com", "COPILOT_API_BASE_URL",
+        &["COPILOT_GITHUB_TOKEN"])
+        .has_github_login().has_wire_by_model(),
     // Last, because many machines have this token for downloads alone.
     Provider::new(&["huggingface"], "https://router.huggingface.co/v1", "HF_BASE_URL", &["HF_TOKEN"]),
 ];
 
-/// A provider of Hermes's that cannot be called.
+/// A provider that Hermes logs in to with a client id that is not ours to use.
 pub(super) struct Unsupported {
     pub(super) name: &'static str,
-    pub(super) needs: &'static str,
-    pub(super) key_variables: &'static [&'static str],
+    /// The provider that serves the same models for a key.
+    pub(super) instead: &'static str,
 }
 
 pub(super) static UNSUPPORTED: &[Unsupported] = &[
-    Unsupported { name: "openai-codex", needs: "an OAuth log-in", key_variables: &[] },
-    Unsupported { name: "nous", needs: "an OAuth log-in", key_variables: &[] },
-    Unsupported { name: "copilot", needs: "a GitHub log-in", key_variables: &["COPILOT_GITHUB_TOKEN"] },
-    Unsupported { name: "copilot-acp", needs: "an external ACP agent", key_variables: &[] },
+    Unsupported { name: "openai-codex", instead: "openai-api" },
+    Unsupported { name: "xai-oauth", instead: "xai" },
+    Unsupported { name: "qwen-oauth", instead: "alibaba" },
+    Unsupported { name: "minimax-oauth", instead: "minimax" },
 ];
 
 pub(super) fn all() -> impl Iterator<Item = &'static Provider> {
-    HOSTED.iter().chain([&CUSTOM])
+    HOSTED.iter().chain([&CUSTOM, &AGENT])
 }

@@ -10,15 +10,16 @@ use secrecy::ExposeSecret;
 use strum::VariantNames;
 use url::Url;
 
+use super::acp::Agent;
 use super::catalogue::{Catalogue, Facts};
 use super::converse::Signer;
 use super::extras::Extras;
 use super::http::{Key, Server};
 use super::named::Named;
 use super::pool::Strategy;
-use super::providers::{self, CUSTOM, HOSTED, UNSUPPORTED};
+use super::providers::{self, AGENT, CUSTOM, HOSTED, UNSUPPORTED};
 use super::settings::{self, Account, Choice, Keys};
-use super::{Model, NoModel, Selection, Shared, Wire};
+use super::{Login, Model, NoModel, Selection, Shared, Wire};
 use crate::config::{Config, Node};
 use crate::domain::text::{nearest, one_line};
 
@@ -33,8 +34,7 @@ pub(super) struct Resolver {
     custom: Account,
     pub(super) named: Vec<Named>,
     strategies: Vec<(String, Strategy)>,
-    /// A provider that has a key and cannot be called.
-    keyed_in_vain: Option<&'static str>,
+    agent: (Account, Agent),
     proxies: Vec<Proxy>,
     signer: Signer,
     pub(super) shared: Arc<Shared>,
@@ -42,21 +42,35 @@ pub(super) struct Resolver {
 
 impl Resolver {
     pub(super) fn read(config: &Config) -> Self {
-        let keyed =
-            UNSUPPORTED.iter().map(|row| settings::first_key(config, row.key_variables).map(|_| row.name));
+        let main = Choice::main(config);
+        let mut hosted: Vec<Account> =
+            HOSTED.iter().map(|provider| Account::read(config, provider)).collect();
+        // Many machines have this token for `gh` alone, so it counts only once Copilot is chosen.
+        let is_chosen = |account: &Account| {
+            main.provider.as_deref().is_some_and(|name| account.provider.names.contains(&name))
+        };
+        for account in &mut hosted {
+            if account.provider.has_github_login && is_chosen(account) && !account.has_key() {
+                account.keys.all = Keys::in_variables(config, &["GH_TOKEN"]).all;
+            }
+        }
         let strategies = config.node("credential_pool_strategies").entries().into_iter();
         Self {
-            main: Choice::main(config),
-            hosted: HOSTED.iter().map(|provider| Account::read(config, provider)).collect(),
+            main,
+            hosted,
             custom: Account::read(config, &CUSTOM),
             named: Named::all(config),
             strategies: strategies
                 .filter_map(|(name, node)| Some((name.to_lowercase(), node.choice("")?)))
                 .collect(),
-            keyed_in_vain: keyed.fold(None, Option::or),
+            agent: (Account::read(config, &AGENT), Agent::read(config)),
             proxies: settings::proxies(config),
             signer: Signer::read(config),
-            shared: Arc::new(Shared { catalogue: Catalogue::new(config.home()), store: OnceLock::new() }),
+            shared: Arc::new(Shared {
+                catalogue: Catalogue::new(config.home()),
+                store: OnceLock::new(),
+                starter: OnceLock::new(),
+            }),
         }
     }
 
@@ -124,6 +138,7 @@ impl Resolver {
 
     pub(super) fn warn_of_withheld_key(&self, choice: &Choice, model: &Model, node: &Node) {
         if model.key.secret.is_none()
+            && model.login.is_none()
             && let Ok(account) = self.account_for(choice)
             && let Some(Key { setting, .. }) = account.keys.all.first()
         {
@@ -167,13 +182,15 @@ impl Resolver {
     }
 
     fn resolve(&self, choice: &Choice) -> Result<Model, NoModel> {
-        let named = self.named_for(choice);
+        let (named, has_own_key) = (self.named_for(choice), !choice.keys.all.is_empty());
         let filled = named.map(|named| named.fill(choice));
         let choice = filled.as_ref().unwrap_or(choice);
         let section = &choice.section;
         let account = self.account_for(choice)?;
         let local = local_address(choice);
-        let url = choice.base_url.as_ref().or(account.moved_url.as_ref()).or(account.usual_url.as_ref());
+        let agent = std::ptr::eq(account.provider, &AGENT).then(|| self.agent.1.clone());
+        let url = choice.base_url.as_ref().or(account.moved_url.as_ref()).filter(|_| agent.is_none());
+        let url = url.or(account.usual_url.as_ref());
         let url = url.or(local.as_ref()).ok_or_else(|| {
             NoModel(format!("Set {section}.base_url to your server, such as http://127.0.0.1:11434/v1."))
         })?;
@@ -181,15 +198,24 @@ impl Resolver {
         // A hosted provider keeps its habits when it is reached as `custom`.
         let by_address = self.usual_account_at(url).filter(|_| account.usual_url.is_none());
         let host = by_address.unwrap_or(account);
-        let (provider, wire) = (host.provider, wire_for(choice, host, url)?);
+        let wire = if agent.is_some() { Wire::Chat } else { wire_for(choice, host, url)? };
+        let provider = host.provider;
+        let login = match agent {
+            Some(_) => host.login.as_ref(),
+            None => login_for(choice, named, host, url).filter(|_| !has_own_key),
+        };
+        let no_keys = Keys { all: Vec::new(), setting: choice.keys.setting.clone() };
         let is_bedrock = provider.wire == Wire::Converse
             && [&host.usual_url, &host.moved_url].iter().any(|known| same_origin(known.as_ref(), url));
-        let keys = if is_bedrock && wire == Wire::Converse && !host.has_key() {
+        let keys = if login.is_some() || agent.is_some() {
+            &no_keys
+        } else if is_bedrock && wire == Wire::Converse && !host.has_key() {
             &choice.keys
         } else {
             self.keys_for(choice, account, url)?
         };
-        let name = choice.name.clone().ok_or_else(|| {
+        let name = choice.name.clone().or(agent.as_ref().map(|_| provider.name().to_owned()));
+        let name = name.ok_or_else(|| {
             let setting = if section == "model" { "default" } else { "model" };
             NoModel(format!("No model is chosen. Set {section}.{setting} in config.yaml to a model's name."))
         })?;
@@ -221,27 +247,35 @@ impl Resolver {
             spare_keys: all.collect(),
             strategy: strategy.map(|(_, strategy)| *strategy).unwrap_or_default(),
             signer: is_bedrock.then(|| self.signer.clone()),
+            login: login.cloned(),
+            agent,
             rest: Mutex::default(),
             shared: self.shared.clone(),
         })
     }
 
+    pub(super) fn accounts(&self) -> impl Iterator<Item = &Account> {
+        self.hosted.iter().chain([&self.custom, &self.agent.0])
+    }
+
+    pub(super) fn account_called(&self, name: &str) -> Option<&Account> {
+        self.accounts().find(|account| account.provider.names.contains(&name))
+    }
+
     fn account_for(&self, choice: &Choice) -> Result<&Account, NoModel> {
         if let Some(name) = &choice.provider {
-            let mut accounts = self.hosted.iter().chain([&self.custom]);
-            let account = accounts.find(|account| account.provider.names.contains(&name.as_str()));
-            return account.ok_or_else(|| self.unusable_provider(name));
+            return self.account_called(name).ok_or_else(|| self.unusable_provider(name));
         }
         if let Some(url) = choice.base_url.as_ref().or(self.custom.moved_url.as_ref()) {
             return Ok(self.usual_account_at(url).unwrap_or(&self.custom));
         }
-        self.hosted.iter().find(|account| account.has_key()).ok_or_else(|| match self.keyed_in_vain {
-            Some(name) => self.unusable_provider(name),
-            None => NoModel(
+        let keyed = self.hosted.iter().find(|account| account.has_key());
+        keyed.or_else(|| self.hosted.iter().find(|account| account.is_set_up())).ok_or_else(|| {
+            NoModel(
                 "No model provider is set up. Put OPENROUTER_API_KEY in .env, or set model.provider or \
                  model.base_url in config.yaml; then set model.default to a model's name."
                     .to_owned(),
-            ),
+            )
         })
     }
 
@@ -272,7 +306,9 @@ impl Resolver {
         let Some(keys) = written.or(owner.map(|owner| &owner.keys)) else {
             let Some(Account { provider, .. }) = self.usual_account_at(url) else { return Ok(&choice.keys) };
             let (name, variables) = (provider.name(), provider.key_variables.join(" or "));
-            return Err(NoModel(format!("The provider {name} needs a key. Put {variables} in .env.")));
+            return Err(NoModel(format!(
+                "The provider {name} needs a key. Put {variables} in .env, or run `petasos auth add {name}`."
+            )));
         };
         let is_printable = |text: &str| text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
         match keys.secrets().find(|(_, secret)| !is_printable(secret.expose_secret())) {
@@ -286,8 +322,9 @@ impl Resolver {
     pub(super) fn unusable_provider(&self, name: &str) -> NoModel {
         if let Some(row) = UNSUPPORTED.iter().find(|row| row.name == name) {
             return NoModel(format!(
-                "The provider {name} is not supported: it needs {}. {INSTEAD}",
-                row.needs
+                "The provider {name} is not supported: its log-in needs a client id that petasos does not have. \
+                 Use the provider {0} with an API key: `petasos auth add {0}`.",
+                row.instead
             ));
         }
         let built_in = providers::all().flat_map(|provider| provider.names.iter().map(|name| &**name));
@@ -302,6 +339,29 @@ impl Resolver {
     }
 }
 
+/// A token stays at its provider's address, like a key. Once it exists, it goes before the keys.
+fn login_for<'a>(
+    choice: &Choice,
+    named: Option<&'a Named>,
+    host: &'a Account,
+    url: &Url,
+) -> Option<&'a Login> {
+    let (login, is_at_home, has_key) = match named {
+        Some(named) => (&named.login, same_origin(Some(&named.url), url), !choice.keys.all.is_empty()),
+        None => {
+            let is_at_home =
+                [&host.usual_url, &host.moved_url].iter().any(|known| same_origin(known.as_ref(), url));
+            (&host.login, is_at_home, host.has_key())
+        }
+    };
+    login.as_ref().filter(|login| is_at_home && (!has_key || login.exists()))
+}
+
+fn is_gpt_5_or_later(name: &str) -> bool {
+    let major = name.strip_prefix("gpt-").and_then(|rest| rest.split(['.', '-']).next()?.parse::<u32>().ok());
+    major >= Some(5) && !name.starts_with("gpt-5-mini")
+}
+
 fn same_origin(known: Option<&Url>, url: &Url) -> bool {
     known.is_some_and(|known| known.origin() == url.origin())
 }
@@ -313,6 +373,9 @@ fn local_address(choice: &Choice) -> Option<Url> {
 
 fn wire_for(choice: &Choice, account: &Account, url: &Url) -> Result<Wire, NoModel> {
     let Some(mode) = &choice.api_mode else {
+        if account.provider.has_wire_by_model && choice.name.as_deref().is_some_and(is_gpt_5_or_later) {
+            return Ok(Wire::Responses);
+        }
         // MiniMax serves Chat Completions under /v1, beside Messages under /anthropic.
         let left_messages = account.usual_url.as_ref().is_some_and(|usual| Wire::at(usual).is_some());
         return Ok(Wire::at(url).unwrap_or(if left_messages { Wire::Chat } else { account.provider.wire }));

@@ -70,9 +70,10 @@ fn without_a_usable_model_the_error_says_what_to_set() {
         ("", "OPENROUTER_API_KEY=k", "model.default"),
         ("model: m", "OPENROUTER_API_KEY=k HERMES_INFERENCE_PROVIDER=deepseek", "DEEPSEEK_API_KEY"),
         ("model: m", "OPENROUTER_API_KEY=k€y", "Paste it again"),
-        ("model: m", "COPILOT_GITHUB_TOKEN=k", "GitHub log-in"),
+        ("model: m", "GH_TOKEN=k", "No model provider"),
         ("model: m\nprovider: custom", "", "model.base_url"),
-        ("model: m\nprovider: nous", "", "OAuth"),
+        ("model: m\nprovider: nous", "", "NOUS_API_KEY"),
+        ("model: m\nprovider: openai-codex", "", "petasos auth add openai-api"),
         ("model: m\nprovider: openruoter", "", "Did you mean openrouter?"),
         ("model: m\nprovider: custom:mine", "", "custom:mine is not supported"),
         ("model: {default: m, api_mode: smoke}", "OPENAI_API_KEY=k", "codex_responses"),
@@ -175,5 +176,18 @@ fn a_price_comes_from_the_settings_or_the_table_and_is_otherwise_unknown() {
         let selection = Selection { is_fast: Some(is_fast), ..Selection::default() };
         let price = Models::from_config(&config).select(&selection).unwrap().price();
         assert_eq!(price.map(|price| (price.cost(&usage) * 100.0).round() / 100.0), cost, "{section}");
+    }
+}
+
+#[test]
+fn copilot_takes_the_token_of_gh_once_chosen_and_a_wire_by_model() {
+    use super::Wire::{Chat, Responses};
+    for (name, wire) in
+        [("gpt-4.1", Chat), ("gpt-5-mini", Chat), ("gpt-5.2-codex", Responses), ("claude-x", Chat)]
+    {
+        let config =
+            crate::config::Config::for_test(&format!("model: {name}\nprovider: copilot"), "GH_TOKEN=k");
+        let model = super::Models::from_config(&config).main().unwrap();
+        assert_eq!((model.wire, model.key.setting.as_str()), (wire, "GH_TOKEN"), "{name}");
     }
 }

@@ -90,7 +90,7 @@ impl Models {
     /// The providers that are set up, the main one first.
     pub(crate) fn providers(&self) -> Vec<String> {
         let mut names: Vec<String> = self.main.iter().map(|main| main.provider_name.clone()).collect();
-        let keyed = self.resolver.hosted.iter().filter(|account| account.has_key());
+        let keyed = self.resolver.hosted.iter().filter(|account| account.is_set_up());
         let named = self.resolver.named.iter().map(|named| named.name.clone());
         for name in keyed.map(|account| account.provider.name().to_owned()).chain(named) {
             if !names.contains(&name) {

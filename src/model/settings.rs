@@ -9,6 +9,7 @@ use url::Url;
 use super::catalogue::Facts;
 use super::extras::Extras;
 use super::http::{Key, Timeouts};
+use super::login::{Flow, Login};
 use super::providers::Provider;
 use super::{Effort, Price, Wire, converse};
 use crate::config::{Config, Node};
@@ -147,10 +148,12 @@ pub(super) struct Account {
     /// From the provider's own variable, such as `GLM_BASE_URL`.
     pub(super) moved_url: Option<Url>,
     pub(super) keys: Keys,
+    pub(super) login: Option<Login>,
 }
 
 impl Account {
     pub(super) fn read(config: &Config, provider: &'static Provider) -> Self {
+        let flow = provider.has_github_login.then(|| Flow::of_github(config, &proxies(config))).flatten();
         let variable = provider.base_url_variable;
         let usual_url = match provider.wire {
             Wire::Converse => provider.base_url.replace("{region}", &converse::region(config)),
@@ -161,7 +164,12 @@ impl Account {
             usual_url: usual_url.parse().ok(),
             moved_url: web_address(config, variable, config.var(variable)),
             keys: Keys::in_variables(config, provider.key_variables),
+            login: flow.map(|flow| Login::new(config, provider.name(), flow)),
         }
+    }
+
+    pub(super) fn is_set_up(&self) -> bool {
+        self.has_key() || self.login.as_ref().is_some_and(Login::exists)
     }
 
     pub(super) fn has_key(&self) -> bool {
@@ -205,12 +213,18 @@ pub(super) fn provider_name(text: Option<String>) -> Option<String> {
 
 /// The first of `keys` that is set.
 pub(super) fn address_in(node: &Node, keys: &[&str]) -> Option<Url> {
-    let read = |key: &&str| base_of(node.get(key)?).ok_or_else(|| node.reject(key, NOT_WEB)).ok();
+    let read =
+        |key: &&str| base_of(node.get(key).filter(is_address)?).ok_or_else(|| node.reject(key, NOT_WEB)).ok();
     keys.iter().map(read).fold(None, Option::or)
 }
 
 pub(super) fn web_address(config: &Config, setting: &str, url: Option<Url>) -> Option<Url> {
-    base_of(url?).ok_or_else(|| config.reject(setting, NOT_WEB)).ok()
+    base_of(url.filter(is_address)?).ok_or_else(|| config.reject(setting, NOT_WEB)).ok()
+}
+
+/// Hermes writes `acp://copilot` where an external agent has no address.
+fn is_address(url: &Url) -> bool {
+    url.scheme() != "acp"
 }
 
 /// People paste the whole address of the endpoint.

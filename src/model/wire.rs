@@ -79,6 +79,21 @@ fn parse(json: &[u8]) -> Result<Value, Failure> {
 
 /// Asks the server about itself, as for its `/models`. Bedrock's runtime tells nothing.
 pub(super) async fn get(model: &Model, key: &Key, path: &str) -> Result<Value, Failure> {
+    let login = match (&model.agent, &model.login) {
+        (Some(agent), _) => return Box::pin(agent.listing(model)).await,
+        (None, Some(login)) => login,
+        (None, None) => return get_with(model, key, path).await,
+    };
+    let mut key = login.key(None).await?;
+    let mut outcome = get_with(model, &key, path).await;
+    if outcome.as_ref().is_err_and(Failure::refuses_key) {
+        key = login.key(Some(&key)).await?;
+        outcome = get_with(model, &key, path).await;
+    }
+    outcome.map_err(|failure| login.explain(failure, &key))
+}
+
+async fn get_with(model: &Model, key: &Key, path: &str) -> Result<Value, Failure> {
     match model.wire {
         Wire::Chat | Wire::Responses => model.server.get(path, key, HeaderMap::new()).await,
         Wire::Messages => messages::get(model, key, path).await,
@@ -86,8 +101,29 @@ pub(super) async fn get(model: &Model, key: &Key, path: &str) -> Result<Value, F
     }
 }
 
-/// Sends the request again only if the server refused its form, and once for each remedy.
+/// A log-in whose token is refused is renewed, once.
 pub(super) async fn complete(
+    model: &Model,
+    key: &Key,
+    request: &Request<'_>,
+    progress: &mut (dyn FnMut(Progress<'_>) + Send),
+) -> Result<Completion, Failure> {
+    let login = match (&model.agent, &model.login) {
+        (Some(agent), _) => return Box::pin(agent.complete(model, request, progress)).await,
+        (None, Some(login)) => login,
+        (None, None) => return complete_with(model, key, request, progress).await,
+    };
+    let mut key = login.key(None).await?;
+    let mut outcome = complete_with(model, &key, request, progress).await;
+    if outcome.as_ref().is_err_and(Failure::refuses_key) {
+        key = login.key(Some(&key)).await?;
+        outcome = complete_with(model, &key, request, progress).await;
+    }
+    outcome.map_err(|failure| login.explain(failure, &key))
+}
+
+/// Sends the request again only if the server refused its form, and once for each remedy.
+async fn complete_with(
     model: &Model,
     key: &Key,
     request: &Request<'_>,

@@ -1,6 +1,8 @@
 //! Fallbacks, outages, key pools and switching models.
 
+mod agent;
 mod keys;
+mod logins;
 mod staying_up;
 mod switching;
 

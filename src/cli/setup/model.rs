@@ -93,7 +93,10 @@ pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Fai
 
 fn resolve(wizard: &Wizard, change: &Change, name: &str) -> Result<Arc<Model>, Failure> {
     let config = wizard.trial(change.clone().set("model.default", name))?;
-    Models::from_config(&config).main().map_err(|missing| Failure::NotConfigured(missing.to_string()))
+    Models::from_config(&config)
+        .with_starter(crate::sandbox::start_agent)
+        .main()
+        .map_err(|missing| Failure::NotConfigured(missing.to_string()))
 }
 
 async fn choose_endpoint(wizard: &Wizard<'_>, flags: &mut Flags) -> Result<Endpoint, Failure> {

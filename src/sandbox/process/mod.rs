@@ -16,6 +16,7 @@
 //!
 //! `Sandbox::launch` gives a `Launch` that is confined to a speaker's space. `docs/security.md` has the policy.
 
+mod agent;
 mod keeper;
 mod launch;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -29,6 +30,7 @@ mod system;
 mod terms;
 mod wire;
 
+pub(crate) use agent::start_agent;
 pub(crate) use keeper::run_if_keeper;
 pub(crate) use launch::{Launch, Running, Streams};
 pub(super) use terms::Terms;

@@ -87,5 +87,5 @@ async fn auth_keeps_keys_private_and_they_form_a_pool() {
     world.cli(&["auth", "remove", "box", "3"]).await.exits(2).has("no key 3");
     world.cli(&["auth", "remove", "box", "1"]).await.success();
     world.home.read(".env").has(second).lacks(first);
-    world.cli(&["auth", "add", "nous"]).await.exits(2).has("not supported");
+    world.cli(&["auth", "add", "openai-codex"]).await.exits(2).has("not supported");
 }

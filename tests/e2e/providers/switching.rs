@@ -18,7 +18,7 @@ async fn an_owner_switches_models_and_the_history_goes_along() {
     assert_eq!(provider.listings(), 0);
 
     bob.asks("/model box:model-1").await.has("owner");
-    ada.asks("/model nous:x").await.has("not supported");
+    ada.asks("/model openai-codex:x").await.has("not supported");
     ada.asks("/model box:modle-1").await.has("Did you mean model-1?");
     ada.asks("/model model-1").await.has("model-1 (box)").lacks("not list");
     world.daemon.restart().await;
