@@ -1,16 +1,17 @@
 //! The values that must not reach a log, a chat or the model.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use url::Url;
 
 pub(super) const MASK: &str = "[masked-secret]";
 /// Shorter values, such as `none` and `ollama`, are placeholders that also occur in ordinary text.
 const MIN_BYTES: usize = 8;
+const MOST_PASSING: usize = 128;
 
 const SECRET_WORDS: &str = "authorization cookie credential credentials keys pass passphrase passwd pat";
 /// A name that ends in one of these is about a secret, and does not hold it.
@@ -18,23 +19,23 @@ const ABOUT_WORDS: &str = "dir env field file header id limit mode name path pol
 
 /// Clones share one set, so a secret that is added late is masked everywhere.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Arc<RwLock<BTreeSet<Box<str>>>>);
+pub(crate) struct Secrets(Arc<RwLock<Known>>);
+
+#[derive(Clone, Default)]
+struct Known {
+    lasting: BTreeSet<Box<str>>,
+    /// The most recently added last.
+    passing: VecDeque<Box<str>>,
+}
 
 impl Secrets {
-    /// Also covers each item of a comma list, and the value as JSON, URLs and Markdown spell it.
     pub(crate) fn add(&self, value: &str) {
-        let value = value.trim();
-        let bare = value.strip_prefix("Bearer ").unwrap_or(value);
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        for secret in bare.split(',').map(str::trim).chain([bare]).filter(|secret| secret.len() >= MIN_BYTES)
-        {
-            let json = serde_json::Value::from(secret).to_string();
-            let query: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            known.extend(
-                [secret, &json[1..json.len() - 1], &query, &crate::domain::text::literal(secret)]
-                    .map(Box::from),
-            );
-        }
+        self.write().lasting.extend(spellings(value));
+    }
+
+    /// For a token that is renewed again and again. It is masked until many others have been added since.
+    pub(crate) fn add_passing(&self, value: &str) {
+        self.write().pass(spellings(value));
     }
 
     /// Adds a named value if its name says that it is secret, and the password of any URL.
@@ -60,12 +61,15 @@ impl Secrets {
     pub(crate) fn absorb(&self, other: &Secrets) {
         // Copied first, because `other` may be a clone of `self`.
         let theirs = other.read().clone();
-        self.0.write().unwrap_or_else(PoisonError::into_inner).extend(theirs);
+        let mut ours = self.write();
+        ours.lasting.extend(theirs.lasting);
+        ours.pass(theirs.passing);
     }
 
     pub(crate) fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut spans = Vec::new();
-        for secret in self.read().iter().filter(|secret| text.contains(&***secret)) {
+        let known = self.read();
+        for secret in known.lasting.iter().chain(&known.passing).filter(|secret| text.contains(&***secret)) {
             spans.extend(text.match_indices(&**secret).map(|(start, _)| (start, start + secret.len())));
         }
         if spans.is_empty() {
@@ -91,9 +95,35 @@ impl Secrets {
         text.contains(MASK)
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, BTreeSet<Box<str>>> {
+    fn read(&self) -> RwLockReadGuard<'_, Known> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Known> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Known {
+    fn pass(&mut self, values: impl IntoIterator<Item = Box<str>>) {
+        for value in values {
+            self.passing.retain(|known| *known != value);
+            self.passing.push_back(value);
+        }
+        self.passing.drain(..self.passing.len().saturating_sub(MOST_PASSING));
+    }
+}
+
+/// The value and each item of a comma list, also as JSON, URLs and Markdown spell them.
+fn spellings(value: &str) -> impl Iterator<Item = Box<str>> {
+    let value = value.trim();
+    let bare = value.strip_prefix("Bearer ").unwrap_or(value);
+    let secrets = bare.split(',').map(str::trim).chain([bare]).filter(|secret| secret.len() >= MIN_BYTES);
+    secrets.flat_map(|secret| {
+        let json = serde_json::Value::from(secret).to_string();
+        let query: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        [secret, &json[1..json.len() - 1], &query, &crate::domain::text::literal(secret)].map(Box::from)
+    })
 }
 
 impl fmt::Debug for Secrets {

@@ -48,3 +48,17 @@ fn absorbing_keeps_the_old_secrets() {
     running.absorb(&running.clone());
     assert_eq!(running.mask("the-old-one the-new-one"), "[masked-secret] [masked-secret]");
 }
+
+#[test]
+fn renewed_tokens_do_not_pile_up_or_push_out_what_is_in_use() {
+    let secrets = Secrets::default();
+    secrets.add("lasting0key");
+    for number in 0..1000 {
+        secrets.add_passing("still0in0use");
+        secrets.add_passing(&format!("token{number:04}"));
+    }
+    assert_eq!(secrets.mask("token0000"), "token0000");
+    for secret in ["lasting0key", "still0in0use", "token0998", "token0999"] {
+        assert_eq!(secrets.mask(secret), "[masked-secret]");
+    }
+}

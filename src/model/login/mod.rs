@@ -171,7 +171,11 @@ impl Login {
     }
 
     fn mask(&self, tokens: &Tokens) {
-        tokens.refresh_token.iter().chain([&tokens.access_token]).for_each(|token| self.secrets.add(token));
+        tokens
+            .refresh_token
+            .iter()
+            .chain([&tokens.access_token])
+            .for_each(|token| self.secrets.add_passing(token));
     }
 
     /// The caller holds the lock.
