@@ -1,32 +1,48 @@
-//! One model call: its retries, the fallbacks behind it, and the wait when nobody answers.
+//! One model call: the fallbacks behind it, and the wait when nobody answers.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
 use tokio::runtime::Handle;
-use tokio::time::Instant;
 
+use super::attempts::{Outcome, Terms};
 use super::turn::Break;
-use super::{Event, TurnExit, TurnRun, history};
+use super::{TurnExit, TurnRun, history};
 use crate::config::Config;
-use crate::domain::{Backoff, Timestamp, text};
-use crate::model::{Completion, Model, ModelError, Progress, Request};
+use crate::domain::{Timestamp, text};
+use crate::model::{Completion, Model, ModelError};
 use crate::store::Purpose;
 
-/// With nowhere else to turn, nobody should be left waiting longer than this without a word.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
-/// No retry is begun that would likely end later than this, if a fallback or a notice comes next.
-const LONGEST_RETRIES: Duration = Duration::from_secs(18);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// Session values: the fallback that the chat was told of, and the turn that waits and since when.
 const STAND_IN: &str = "stand_in";
 const OUTAGE: &str = "outage";
 
+/// What a turn has found out about a model, for an entrance that can tell the owner.
+#[derive(Clone, Copy)]
+pub(crate) enum ModelNews<'a> {
+    Answered,
+    /// Its key or credit. The turn's chat is told only of its own model's.
+    Refused {
+        cause: &'a str,
+        is_told: bool,
+    },
+    /// No model answers, so the turn waits, or has just given up.
+    Awaited {
+        cause: &'a str,
+        since: Timestamp,
+        gives_up: bool,
+    },
+}
+
 /// How hard to try.
 pub(super) struct Persistence {
     attempts: u32,
+    /// How long failures or silence may last, if a fallback or a notice comes next.
+    pub(super) fallback_after: Duration,
     /// How long a model that failed is passed over.
     rest: Duration,
     outage_wait: Duration,
@@ -37,6 +53,9 @@ impl Persistence {
         let seconds = |key, usual| Duration::from_secs(config.bounded(key, 0..=86_400).unwrap_or(usual));
         Self {
             attempts: config.bounded("agent.api_max_retries", 0..=100).map_or(3, |count| count.max(1) as u32),
+            fallback_after: Duration::from_secs(
+                config.bounded("agent.fallback_after_seconds", 1..=86_400).unwrap_or(15),
+            ),
             rest: seconds("agent.fallback_seconds", 60),
             outage_wait: seconds("agent.outage_wait_seconds", 3600),
         }
@@ -55,39 +74,49 @@ impl TurnRun<'_> {
             may_call_tools && self.control.may_pause() && !self.workshop.persistence.outage_wait.is_zero();
         let waiting_since = if self.turn.resumed { self.waiting_since()? } else { None };
         let attempts = if waiting_since.is_some() { 1 } else { self.workshop.persistence.attempts };
-        let (chain, messages) = (self.chain(), self.workshop.prefill.before(&self.agent.history));
-        let request = Request {
-            system: &self.agent.system,
-            tools: &self.agent.offer.specs,
-            messages: &messages,
-            may_call_tools,
-        };
-        let mut errors = Vec::new();
-        for (index, model) in chain.iter().enumerate() {
-            let has_stand_in = chain[index + 1..].iter().any(|later| later.resting().is_none());
+        let (mut chain, mut errors) = (self.chain(), Vec::new());
+        // Those that were given up for their silence. They get all their time if nobody else answers.
+        let mut slow = VecDeque::new();
+        while let Some(model) = chain.pop_front().or_else(|| slow.pop_front()) {
+            let is_own = Arc::ptr_eq(&model, &self.agent.model);
+            let has_stand_in = chain.iter().any(|later| later.resting().is_none());
             // A rest that is only a guess gives way when nobody else is left to ask.
             let outcome = match model.resting() {
                 Some(cause) if has_stand_in || cause.retry_after().is_some() => {
                     errors.push(cause);
                     continue;
                 }
-                _ => self.watched(self.attempts(model, &request, attempts, has_stand_in || may_wait))?,
+                _ => self.try_model(&model, Terms { attempts, may_call_tools, has_stand_in, may_wait })?,
             };
-            match outcome {
-                Ok(completion) => {
+            let error = match outcome {
+                Outcome::Answer(completion) => {
                     model.end_rest();
-                    self.spend(model, &completion);
-                    self.note_answer(model, errors.first(), waiting_since.is_some())?;
+                    self.spend(&model, &completion);
+                    self.audience.note_model(&model, ModelNews::Answered);
+                    self.note_answer(&model, errors.first().filter(|_| !is_own), waiting_since.is_some())?;
                     return Ok(completion);
                 }
                 // That is mended by making room, not by another model.
-                Err(error @ ModelError::ContextOverflow(_)) if index == 0 => return Err(failed(error)),
-                Err(error) => {
-                    if !matches!(error, ModelError::Rejected(_) | ModelError::ContextOverflow(_)) {
-                        model.rest(&error, self.workshop.persistence.rest);
-                    }
-                    errors.push(error);
+                Outcome::Failure(error @ ModelError::ContextOverflow(_)) if is_own => {
+                    return Err(failed(error));
                 }
+                Outcome::Failure(error) => error,
+                Outcome::Silence => {
+                    let error = model.silence(self.workshop.persistence.fallback_after);
+                    tracing::warn!("the call to {} is given up: {error}", model.name());
+                    slow.push_back(model.clone());
+                    error
+                }
+            };
+            if let ModelError::Unauthorized(cause) | ModelError::OutOfCredit(cause) = &error {
+                self.audience.note_model(&model, ModelNews::Refused { cause, is_told: is_own });
+            }
+            if !matches!(error, ModelError::Rejected(_) | ModelError::ContextOverflow(_)) {
+                model.rest(&error, self.workshop.persistence.rest);
+            }
+            match errors.first_mut().filter(|_| is_own) {
+                Some(silence) => *silence = error,
+                None => errors.push(error),
             }
         }
         match most_telling(errors) {
@@ -97,7 +126,7 @@ impl TurnRun<'_> {
     }
 
     pub(super) fn spend(&mut self, model: &Model, completion: &Completion) {
-        self.spent.push(self.workshop.bill(model, Purpose::Turn, Some(completion), || self.agent.size()));
+        self.spent.push(self.workshop.bill(model, Purpose::Turn, completion, || self.agent.size()));
     }
 
     /// Runs a call until it ends or the turn is halted.
@@ -112,49 +141,10 @@ impl TurnRun<'_> {
         })
     }
 
-    fn chain(&self) -> Vec<Arc<Model>> {
+    fn chain(&self) -> VecDeque<Arc<Model>> {
         let own = &self.agent.model;
         let fallbacks = self.workshop.models.fallbacks().iter().filter(|model| !model.is_same_as(own));
         [own].into_iter().chain(fallbacks).cloned().collect()
-    }
-
-    async fn attempts(
-        &self,
-        model: &Model,
-        request: &Request<'_>,
-        mut attempts_left: u32,
-        in_haste: bool,
-    ) -> Result<Completion, ModelError> {
-        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(20));
-        let first_began = Instant::now();
-        loop {
-            self.audience.show(Event::Discard);
-            let mut report = |progress: Progress| {
-                self.control.touch();
-                if let Progress::Text(piece) = progress {
-                    self.audience.show(Event::Text(piece));
-                }
-            };
-            let began = Instant::now();
-            let error = match model.complete_in(Some(&self.turn.session.id), request, &mut report).await {
-                Ok(completion) => return Ok(completion),
-                Err(error) => error,
-            };
-            attempts_left -= 1;
-            // A stream that broke late was no quick failure, and no wait follows it.
-            let is_quick = |wait: &Duration| {
-                matches!(error, ModelError::CutStream(_))
-                    || first_began.elapsed() + *wait + began.elapsed() <= LONGEST_RETRIES
-            };
-            let wait = retry_in(&error, &mut backoff).filter(|wait| !in_haste || is_quick(wait));
-            let Some(wait) = wait.filter(|_| attempts_left > 0) else {
-                tracing::warn!("the call to {} failed: {error}", model.name());
-                self.audience.show(Event::Discard);
-                return Err(error);
-            };
-            tracing::warn!("the model call failed, and is tried again in {wait:.1?}: {error}");
-            tokio::time::sleep(wait).await;
-        }
     }
 
     /// Tells the chat of a fallback once, and anew only after its own model has answered in between.
@@ -189,7 +179,10 @@ impl TurnRun<'_> {
     fn wait_out(&self, error: ModelError, since: Option<Timestamp>) -> Result<Completion, Break> {
         let limit = self.workshop.persistence.outage_wait;
         let waited = since.and_then(|since| (Utc::now() - since).to_std().ok()).unwrap_or_default();
-        if waited >= limit {
+        let (cause, gives_up) = (&reason(&error), waited >= limit);
+        let news = ModelNews::Awaited { cause, since: since.unwrap_or_else(Utc::now), gives_up };
+        self.audience.note_model(&self.agent.model, news);
+        if gives_up {
             return Err(failed(error));
         }
         if since.is_none() {
@@ -200,8 +193,7 @@ impl TurnRun<'_> {
             )?;
             let limit = text::span(chrono::TimeDelta::from_std(limit).unwrap_or_default());
             self.warn(&format!(
-                "{} I keep your message, and answer as soon as the model is back. I try for {limit}; /stop gives up.",
-                reason(&error)
+                "{cause} I keep your message, and answer as soon as the model is back. I try for {limit}; /stop gives up."
             ));
         }
         let pause = waited.clamp(SHORTEST_PAUSE, LONGEST_PAUSE).mul_f64(rand::random_range(0.75..=1.0));
@@ -234,19 +226,4 @@ fn most_telling(errors: Vec<ModelError>) -> ModelError {
     };
     let best = errors.into_iter().enumerate().min_by_key(rank);
     best.map_or_else(|| ModelError::Unavailable("No model was asked.".to_owned()), |(_, error)| error)
-}
-
-fn retry_in(error: &ModelError, backoff: &mut Backoff) -> Option<Duration> {
-    match error {
-        ModelError::RateLimited { retry_after: Some(wait), .. } => {
-            Some(*wait).filter(|wait| *wait <= LONGEST_RETRY_AFTER)
-        }
-        ModelError::RateLimited { retry_after: None, .. }
-        | ModelError::Unavailable(_)
-        | ModelError::CutStream(_) => Some(backoff.wait()),
-        ModelError::Unauthorized(_)
-        | ModelError::OutOfCredit(_)
-        | ModelError::ContextOverflow(_)
-        | ModelError::Rejected(_) => None,
-    }
 }

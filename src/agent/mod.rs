@@ -3,6 +3,7 @@
 //! Plain synchronous code for a blocking thread. It knows no platform and no outbox.
 
 mod asking;
+mod attempts;
 mod budgets;
 mod calls;
 mod channels;
@@ -29,6 +30,7 @@ use chrono_tz::Tz;
 use petasos_adapter::Platform;
 use tokio::sync::Semaphore;
 
+pub(crate) use asking::ModelNews;
 pub(crate) use compression::compress_now;
 pub(crate) use control::{Control, Halt};
 pub(crate) use exit::TurnExit;
@@ -94,10 +96,11 @@ impl Workshop {
         let steps = ["agent.max_turns", "max_turns"].map(|key| config.bounded(key, 1..=100_000));
         let steps_variable = config.var::<u64>("PETASOS_MAX_ITERATIONS");
         let idle_limit = config.get::<Duration>("agent.gateway_timeout").unwrap_or(Duration::from_secs(1800));
+        let routing = routing::Routing::from_config(config, &models);
         Self {
             store,
             compression: compression::Compression::from_config(config),
-            budgets: budgets::Budgets::from_config(config, &models, owner_chat),
+            budgets: budgets::Budgets::from_config(config, &models, routing.as_ref(), owner_chat),
             tools,
             spare_threads: Semaphore::new(SPARE_THREADS),
             secrets: config.secrets(),
@@ -105,7 +108,7 @@ impl Workshop {
             home: config.home().clone(),
             personalities: preferences::Personalities::from_config(config),
             prefill: prefill::Prefill::from_config(config),
-            routing: routing::Routing::from_config(config, &models),
+            routing,
             channels: channels::Channels::from_config(config, &models, platforms),
             models,
             redacts: config.get("privacy.redact_pii").unwrap_or(false),

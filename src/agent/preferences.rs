@@ -97,11 +97,6 @@ impl Workshop {
         }
     }
 
-    /// For a conversation that has chosen none of its own.
-    pub(crate) fn model_for(&self, envelope: &Envelope) -> Result<Arc<Model>, NoModel> {
-        self.model_in(envelope, &Preferences::default())
-    }
-
     pub(crate) fn model_in(
         &self,
         envelope: &Envelope,

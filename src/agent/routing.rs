@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::TurnRun;
+use super::budgets::Meter;
 use super::turn::Break;
 use crate::config::Config;
 use crate::model::{Completion, Model, Models, Progress, Request};
+use crate::store::Purpose;
 
 const HAND_UP: &str = "[HAND_UP]";
 const BRIEF: &str = "Answer only if the last message is small talk or a simple question that you are sure of. If it \
@@ -16,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const REST: Duration = Duration::from_secs(60);
 
 pub(super) struct Routing {
-    model: Arc<Model>,
+    pub(super) model: Arc<Model>,
     most_characters: usize,
     most_words: usize,
 }
@@ -62,6 +64,7 @@ impl TurnRun<'_> {
         {
             return Ok(None);
         }
+        self.check_budget()?;
         let system = format!("{}\n\n{BRIEF}", self.agent.system);
         let messages = workshop.prefill.before(&self.agent.history);
         let request = Request {
@@ -70,21 +73,32 @@ impl TurnRun<'_> {
             messages: &messages,
             may_call_tools: true,
         };
-        let mut ignore = |_: Progress| {};
+        let mut meter = Meter::default();
+        let mut note = |progress: Progress| meter.note(progress);
         let call = async {
-            tokio::time::timeout(PATIENCE, model.complete_in(Some(&turn.session.id), &request, &mut ignore))
-                .await
+            tokio::time::timeout(
+                PATIENCE,
+                model.complete_in(Some(&self.turn.session.id), &request, &mut note),
+            )
+            .await
         };
-        let completion = match self.watched(call)? {
-            Ok(Ok(completion)) => completion,
-            Ok(Err(error)) => {
+        let outcome =
+            self.watched(call).map(|outcome| outcome.unwrap_or_else(|_| Err(model.silence(PATIENCE))));
+        match &outcome {
+            Ok(Err(error)) => meter.fail(error),
+            Err(Break::Exit(_)) => meter.abandon(),
+            Ok(Ok(_)) | Err(_) => {}
+        }
+        self.spent.extend(workshop.bill_waste(model, Purpose::Turn, meter, || self.agent.size()));
+        let completion = match outcome? {
+            Ok(completion) => completion,
+            Err(error) => {
                 tracing::warn!("the cheap model failed: {error}");
                 if error.is_outage() {
                     model.rest(&error, REST);
                 }
                 return Ok(None);
             }
-            Err(_) => return Ok(None),
         };
         self.spend(model, &completion);
         let reply = &completion.reply;

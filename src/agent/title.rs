@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::budgets::Meter;
 use super::{Workshop, size};
 use crate::domain::{Message, text};
 use crate::model::{Progress, Request, Task};
@@ -25,16 +26,24 @@ pub(crate) fn suggest_title(workshop: &Arc<Workshop>, turn: &Turn) {
     let job = async move {
         let request =
             Request { system: INSTRUCTIONS, tools: &[], messages: &messages, may_call_tools: false };
-        let completion =
-            tokio::time::timeout(PATIENCE, model.complete(&request, &mut |_: Progress| {})).await??;
-        let title = text::one_line(completion.reply.text.trim().trim_matches(['"', '*', '#', '.']), 60);
+        let mut meter = Meter::default();
+        let mut note = |progress: Progress| meter.note(progress);
+        let outcome = tokio::time::timeout(PATIENCE, model.complete(&request, &mut note)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(model.silence(PATIENCE)));
+        let outcome = outcome.inspect_err(|error| meter.fail(error));
         let rough = || size::tokens(INSTRUCTIONS.len()) + size::of_message(&messages[0]);
-        let spend = workshop.bill(&model, Purpose::Title, Some(&completion), rough);
+        let mut spent = workshop.bill_waste(&model, Purpose::Title, meter, rough);
+        let mut title = String::new();
+        if let Ok(completion) = &outcome {
+            title = text::one_line(completion.reply.text.trim().trim_matches(['"', '*', '#', '.']), 60);
+            spent.push(workshop.bill(&model, Purpose::Title, completion, rough));
+        }
         let saved = workshop.store.call(move |store| {
-            store.record_spend(&envelope, &session, &[spend])?;
+            store.record_spend(&envelope, &session, &spent)?;
             if title.is_empty() { Ok(()) } else { store.suggest_title(&session, &title) }
         });
-        Ok::<(), Box<dyn std::error::Error + Send + Sync>>(saved.await?)
+        saved.await?;
+        Ok::<(), Box<dyn std::error::Error + Send + Sync>>(outcome.map(drop)?)
     };
     tokio::spawn(async { job.await.inspect_err(|error| tracing::warn!("could not make a title: {error}")) });
 }

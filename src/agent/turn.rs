@@ -5,9 +5,9 @@ use std::sync::Arc;
 use petasos_adapter::Attachment;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Blueprint, Control, Halt, TurnExit, Unpacked, Workshop, exit, loop_guard};
+use super::{Agent, Blueprint, Control, Halt, ModelNews, TurnExit, Unpacked, Workshop, exit, loop_guard};
 use crate::domain::{Asking, Message, Reply, Role};
-use crate::model::Completion;
+use crate::model::{Completion, Model};
 use crate::store::{Spend, StoreError, Turn};
 
 const OUT_OF_STEPS: &str =
@@ -27,6 +27,8 @@ pub(crate) trait Audience: Sync {
 
     /// Gives the person a notice in CommonMark, ahead of the answer.
     fn tell(&self, _notice: &str) {}
+
+    fn note_model(&self, _model: &Model, _news: ModelNews) {}
 
     /// Fetches a file that the speaker sent. Blocks until then, or until `cancel` fires.
     fn unpack(&self, _attachment: &Attachment, _cancel: &CancellationToken) -> Unpacked {

@@ -1,17 +1,18 @@
 //! `petasos status` and `petasos health`.
 
-use chrono::Utc;
+use chrono::{Datelike, NaiveDate, Utc};
 use petasos_adapter::Platform;
 use serde::Serialize;
 
 use super::assembly::Assembly;
 use super::{Failure, output};
 use crate::config::Home;
+use crate::conversation::commands::brief;
 use crate::cron::Job;
 use crate::domain::{ParcelId, Timestamp, text};
 use crate::gateway::control::{self, ControlError};
 use crate::gateway::{Health, HomeLock, PlatformReport, Report};
-use crate::store::{JobState, Queues, Store, StoreError};
+use crate::store::{JobState, Queues, Store, StoreError, Tally, Within};
 
 const MOST_LISTED: usize = 5;
 const STUCK: &str = "The gateway is stuck: its store does not answer. See `petasos logs`, or restart it.";
@@ -33,6 +34,15 @@ struct Status {
     queues: Queues,
     parked: Vec<Parked>,
     next_jobs: Vec<NextJob>,
+    /// `None` if there is no record yet, or it cannot be read.
+    spend: Option<Spending>,
+}
+
+#[derive(Serialize)]
+struct Spending {
+    today: Tally,
+    month: Tally,
+    total: Tally,
 }
 
 #[derive(Serialize)]
@@ -82,14 +92,17 @@ pub(super) fn run(home: &Home, json: bool) -> Result<(), Failure> {
         }
         Err(error) => status.faults.push(error.to_string()),
     }
-    match Assembly::load(home) {
+    let assembly = Assembly::load(home);
+    let today =
+        assembly.as_ref().map_or(Utc::now().date_naive(), |loaded| loaded.conversations.workshop.today());
+    match assembly {
         Ok(_) if answered => {}
         Ok(assembly) => status.add_settings(&assembly),
         Err(failure) if status.faults.iter().any(|fault| fault.contains(&failure.to_string())) => {}
         Err(failure) => status.faults.push(format!("The settings cannot be used: {failure}")),
     }
     if home.join("petasos.db").exists()
-        && let Err(error) = status.add_store(&Store::new(home))
+        && let Err(error) = status.add_store(&Store::new(home), today)
         && !(error == StoreError::DiskFull && status.health == Some(Health::DiskFull))
     {
         status.faults.push(error.to_string());
@@ -153,8 +166,14 @@ impl Status {
         }
     }
 
-    fn add_store(&mut self, store: &Store) -> Result<(), StoreError> {
+    fn add_store(&mut self, store: &Store, today: NaiveDate) -> Result<(), StoreError> {
         self.queues = store.queues()?;
+        let since = |day| store.tally(Within::AllScopes, day);
+        self.spend = Some(Spending {
+            today: since(today)?,
+            month: since(today.with_day(1).unwrap_or(today))?,
+            total: since(NaiveDate::default())?,
+        });
         for platform in &mut self.platforms {
             platform.last_delivery_at = store.last_delivery(&platform.platform)?;
         }
@@ -219,6 +238,10 @@ impl Status {
             format!("{turns} running, {questions} waiting for a person, {inbox} not begun"),
         ));
         lines.push(row("Outbox", format!("{outbox} waiting{oldest}, {parked} parked")));
+        if let Some(Spending { today, month, total }) = &self.spend {
+            let periods = [("Today", today), ("Month", month), ("In all", total)];
+            lines.extend(periods.map(|(period, tally)| row(period, brief(tally))));
+        }
         lines.extend(self.next_jobs.iter().map(|NextJob { id, name, next_run_at }| {
             let when = match *next_run_at > Utc::now() {
                 true => format!("in {}", text::span(*next_run_at - Utc::now())),

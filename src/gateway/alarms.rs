@@ -16,9 +16,9 @@ use tokio::sync::Notify;
 use super::connection::State;
 use super::link::Link;
 use super::{Gateway, Latest};
-use crate::agent::TurnExit;
+use crate::agent::ModelNews;
 use crate::domain::{Backoff, Envelope, Parcel, Scope, Timestamp, text};
-use crate::model::ModelError;
+use crate::model::Model;
 use crate::store::{ChatKey, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -30,6 +30,7 @@ const RETELLING: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_s
 const MOST_TROUBLES: usize = 32;
 /// Nothing may ever call a job's model again.
 const FORGOTTEN_AFTER: TimeDelta = TimeDelta::days(2);
+const AT_ONCE: Option<TimeDelta> = Some(TimeDelta::zero());
 const STORED_AS: &str = "alarms";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,6 +40,8 @@ enum Subject {
     Platform(String),
     /// `None` is the main model, whichever that is.
     Model(Option<String>),
+    /// Of a model that messages had to wait for.
+    Outage(Option<String>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,8 +49,8 @@ struct Trouble {
     since: Timestamp,
     last_seen: Timestamp,
     cause: String,
-    /// When the owner is to hear of it.
-    due: Timestamp,
+    /// When the owner is to hear of it. `None` until it is seen to last.
+    due: Option<Timestamp>,
     told_in: Option<Address>,
     over: bool,
 }
@@ -65,7 +68,7 @@ impl Alarms {
     fn troubles(&self) -> MutexGuard<'_, BTreeMap<Subject, Trouble>> {
         let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
         troubles.retain(|subject, trouble| {
-            !matches!(subject, Subject::Model(Some(_))) || Utc::now() - trouble.last_seen < FORGOTTEN_AFTER
+            !subject.is_other_model() || Utc::now() - trouble.last_seen < FORGOTTEN_AFTER
         });
         troubles
     }
@@ -74,15 +77,16 @@ impl Alarms {
         self.saved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn raise(&self, subject: Subject, cause: &str, patience: TimeDelta, told_in: Option<&Address>) {
+    fn raise(&self, subject: Subject, cause: &str, patience: Option<TimeDelta>, told_in: Option<&Address>) {
         let (mut troubles, now) = (self.troubles(), Utc::now());
         let known = troubles.remove(&subject);
-        if troubles.len() < MOST_TROUBLES || !matches!(subject, Subject::Model(Some(_))) {
+        if troubles.len() < MOST_TROUBLES || !subject.is_other_model() {
+            let due = [known.as_ref().and_then(|known| known.due), patience.map(|patience| now + patience)];
             let trouble = Trouble {
                 since: known.as_ref().map_or(now, |known| known.since),
                 last_seen: now,
                 cause: cause.to_owned(),
-                due: known.as_ref().map_or(now + patience, |known| known.due.min(now + patience)),
+                due: due.into_iter().flatten().min(),
                 told_in: known.and_then(|known| known.told_in).or(told_in.cloned()),
                 over: false,
             };
@@ -100,21 +104,38 @@ impl Alarms {
 
     pub(super) fn model_faults(&self) -> Vec<String> {
         let troubles = self.troubles();
-        let refused = troubles
-            .iter()
-            .filter(|(subject, trouble)| matches!(subject, Subject::Model(_)) && !trouble.over);
-        refused.map(|(subject, trouble)| subject.alarm(trouble)).collect()
+        let present = troubles.iter().filter(|(subject, trouble)| subject.is_model() && !trouble.over);
+        present.map(|(subject, trouble)| subject.alarm(trouble)).collect()
+    }
+
+    /// Numbers of models.
+    pub(super) fn refused_and_down(&self) -> (usize, usize) {
+        let troubles = self.troubles();
+        let present = || troubles.iter().filter(|(_, trouble)| !trouble.over).map(|(subject, _)| subject);
+        (
+            present().filter(|subject| matches!(subject, Subject::Model(_))).count(),
+            present().filter(|subject| matches!(subject, Subject::Outage(_))).count(),
+        )
     }
 }
 
 impl Subject {
+    fn is_model(&self) -> bool {
+        matches!(self, Self::Model(_) | Self::Outage(_))
+    }
+
+    fn is_other_model(&self) -> bool {
+        matches!(self, Self::Model(Some(_)) | Self::Outage(Some(_)))
+    }
+
     fn alarm(&self, Trouble { since, cause, .. }: &Trouble) -> String {
         match self {
             Self::Disk => {
                 "My disk is full, so I take no new messages. Free some space, and I go on by myself.".into()
             }
-            Self::Platform(name) => {
-                format!("{name} has been down for {}: {cause}", text::span(Utc::now() - *since))
+            Self::Platform(name) => format!("{name} {}: {cause}", down(*since)),
+            Self::Outage(name) => {
+                format!("{} {}, and messages have had to wait: {cause}", model(name), down(*since))
             }
             Self::Model(name) => format!("{} is refused: {cause}", model(name)),
         }
@@ -126,8 +147,15 @@ impl Subject {
             Self::Platform(name) => {
                 format!("{name} is back after {}. The cause: {cause}", text::span(Utc::now() - *since))
             }
-            Self::Model(name) => format!("{} answers again.", model(name)),
+            Self::Model(name) | Self::Outage(name) => format!("{} answers again.", model(name)),
         }
+    }
+}
+
+fn down(since: Timestamp) -> String {
+    match Utc::now() - since {
+        time if time < STEADY => "is down".to_owned(),
+        time => format!("has been down for {}", text::span(time)),
     }
 }
 
@@ -136,28 +164,41 @@ fn model(name: &Option<String>) -> String {
 }
 
 impl Gateway {
-    /// For each turn that has ended.
-    pub(super) fn note_exit(&self, envelope: &Envelope, exit: &TurnExit) {
-        self.vitals.count_turn(exit.reason());
-        let refusal = match exit {
-            TurnExit::ModelFailed(ModelError::Unauthorized(why) | ModelError::OutOfCredit(why)) => Some(why),
-            TurnExit::Answered { .. } | TurnExit::NothingToSay(_) if !self.alarms.troubles().is_empty() => {
-                None
-            }
-            _ => return,
-        };
-        let workshop = &self.conversations.workshop;
-        let Ok(model) = workshop.model_for(envelope) else { return };
-        let is_main = workshop.models.main().is_ok_and(|main| Arc::ptr_eq(&main, &model));
-        let subject = Subject::Model((!is_main).then(|| model.name().to_owned()));
-        // In a home channel, the turn's own answer says it.
+    pub(super) fn note_model(&self, envelope: &Envelope, model: &Model, news: ModelNews) {
+        if matches!(news, ModelNews::Answered) && self.alarms.troubles().is_empty() {
+            return;
+        }
+        let is_main = self.conversations.workshop.models.main().is_ok_and(|main| main.is_same_as(model));
+        let name = (!is_main).then(|| model.describe());
+        // In a home channel, the turn's own words say it.
         let at_home = envelope.origin.as_ref().map(|origin| &origin.address).filter(|address| {
             self.setup.homes.get(&address.platform).is_ok_and(|home| home.as_ref() == Some(address))
         });
-        match (refusal, at_home) {
-            (Some(why), _) => self.alarms.raise(subject, &self.presentable(why), TimeDelta::zero(), at_home),
-            (None, Some(_)) => drop(self.alarms.troubles().remove(&subject)),
-            (None, None) => self.alarms.end(&subject),
+        match news {
+            ModelNews::Refused { cause, is_told } => {
+                let told_in = at_home.filter(|_| is_told);
+                self.alarms.raise(Subject::Model(name), &self.presentable(cause), AT_ONCE, told_in);
+            }
+            ModelNews::Awaited { cause, since, gives_up } => {
+                // Only a try can show that it lasts: once the wait is stopped, nobody knows.
+                let lasts = gives_up || Utc::now() - since >= self.setup.outage_patience;
+                let subject = Subject::Outage(name);
+                self.alarms.raise(
+                    subject.clone(),
+                    &self.presentable(cause),
+                    AT_ONCE.filter(|_| lasts),
+                    at_home,
+                );
+                self.alarms.change(&subject, |trouble| trouble.since = trouble.since.min(since));
+            }
+            ModelNews::Answered => {
+                for subject in [Subject::Model(name.clone()), Subject::Outage(name)] {
+                    match at_home {
+                        Some(_) => drop(self.alarms.troubles().remove(&subject)),
+                        None => self.alarms.end(&subject),
+                    }
+                }
+            }
         }
         self.alarms.changed.notify_one();
     }
@@ -186,7 +227,9 @@ impl Gateway {
             for (subject, trouble) in &troubles {
                 if trouble.over {
                     gateway.sound_all_clear(subject, trouble).await;
-                } else if trouble.told_in.is_none() && trouble.due.max(tell_at) <= Utc::now() {
+                } else if trouble.told_in.is_none()
+                    && trouble.due.is_some_and(|due| due.max(tell_at) <= Utc::now())
+                {
                     let told_in = gateway.tell_owner(&subject.alarm(trouble)).await;
                     match told_in {
                         Some(_) => gateway.alarms.change(subject, |trouble| trouble.told_in = told_in),
@@ -196,7 +239,7 @@ impl Gateway {
             }
             gateway.save_alarms().await;
             let at_rest = |(subject, trouble): (&Subject, &Trouble)| {
-                matches!(subject, Subject::Model(_)) && trouble.told_in.is_some() && !trouble.over
+                subject.is_model() && (trouble.told_in.is_some() || trouble.due.is_none()) && !trouble.over
             };
             if troubles.iter().all(at_rest) {
                 (retelling, tell_at) = (RETELLING, Utc::now());
@@ -218,7 +261,7 @@ impl Gateway {
 
     async fn look_around(&self) {
         if self.store.is_full() {
-            self.alarms.raise(Subject::Disk, "", TimeDelta::zero(), None);
+            self.alarms.raise(Subject::Disk, "", AT_ONCE, None);
             let look = self.store.call(|store| {
                 store.look_for_room();
                 Ok(())
@@ -232,7 +275,7 @@ impl Gateway {
         self.alarms.end(&Subject::Disk);
         self.alarms.troubles().retain(|subject, _| match subject {
             Subject::Platform(name) => self.link(&Platform::new(name)).is_some(),
-            Subject::Disk | Subject::Model(_) => true,
+            Subject::Disk | Subject::Model(_) | Subject::Outage(_) => true,
         });
         let patience = self.setup.outage_patience;
         for report in self.setup.links.iter().map(|link| link.connection.report()) {
@@ -241,14 +284,14 @@ impl Gateway {
                 self.presentable(&report.problem.unwrap_or_default()),
             );
             match report.state {
-                State::Down => self.alarms.raise(subject, &cause, patience, None),
-                State::Rejected => self.alarms.raise(subject, &cause, TimeDelta::zero(), None),
+                State::Down => self.alarms.raise(subject, &cause, Some(patience), None),
+                State::Rejected => self.alarms.raise(subject, &cause, AT_ONCE, None),
                 State::Connected if Utc::now() - report.since >= STEADY.min(patience) => {
                     self.alarms.end(&subject)
                 }
                 // Nobody is told of an outage while it looks to be over.
                 State::Connected => self.alarms.change(&subject, |trouble| {
-                    trouble.due = trouble.due.max(Utc::now() + LOOK_EVERY);
+                    trouble.due = trouble.due.max(Some(Utc::now() + LOOK_EVERY));
                 }),
                 State::Connecting => {}
             }
@@ -291,7 +334,7 @@ impl Gateway {
 
     /// Also after a long outage of which the owner could not be told.
     async fn sound_all_clear(&self, subject: &Subject, trouble: &Trouble) {
-        let long = Utc::now() - trouble.since > self.setup.outage_patience + STEADY;
+        let long = trouble.due.is_some() && Utc::now() - trouble.since > self.setup.outage_patience + STEADY;
         let to = match &trouble.told_in {
             None if long => self.home_channels().await.into_iter().next().map(|(_, home)| home),
             told_in => told_in.clone(),

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use super::Gateway;
-use crate::agent::{Audience, Control, Halt, TurnExit};
+use crate::agent::{Audience, Control, Halt, ModelNews, TurnExit};
 use crate::cron::{Outcome, Start};
 use crate::domain::{Asking, Envelope, Errand, Parcel, Reply, Role, Source, text};
+use crate::model::Model;
 use crate::store::{RunEnd, StoreError, Turn};
 
 impl Gateway {
@@ -37,7 +38,7 @@ impl Gateway {
         }
 
         let Some(mut concluded) = self.conversations.run_turn(turn, control, &nobody)? else { return Ok(()) };
-        self.note_exit(&turn.envelope, &concluded.exit);
+        self.vitals.count_turn(concluded.exit.reason());
         let (outcome, parcels) = match nobody.is_demoted() {
             true => (Outcome::Revoked, Vec::new()),
             false => (outcome(&concluded.exit), self.result_parcels(turn, errand, &concluded.exit)),
@@ -182,6 +183,10 @@ impl Audience for Nobody<'_> {
             .map(|origin| self.gateway.latest().setup.access.role(speaker, origin));
         // If the store cannot be read, the step that follows fails too.
         role.and_then(Result::ok).unwrap_or(Some(speaker.role))
+    }
+
+    fn note_model(&self, model: &Model, news: ModelNews) {
+        self.gateway.note_model(self.envelope, model, news);
     }
 
     fn asking(&self) -> Asking {

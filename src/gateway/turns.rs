@@ -11,9 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
 use super::live::Live;
-use crate::agent::{Audience, Control, Event, Halt, TurnExit, Unpacked};
+use crate::agent::{Audience, Control, Event, Halt, ModelNews, TurnExit, Unpacked};
 use crate::conversation::Settled;
 use crate::domain::{Asking, Backoff, Envelope, Parcel, Replaces, Role, SessionKey, TurnId, text};
+use crate::model::Model;
 use crate::store::{ChatKey, Claimed, LetterId, StoreError, TakenCommand, Turn};
 
 const BUSY_SESSION_RETRY: Duration = Duration::from_millis(500);
@@ -163,7 +164,7 @@ impl Gateway {
             live.hand_over(turn, &mut parcels);
         }
         self.insist(|| self.conversations.finish(turn, &mut concluded, &parcels, None));
-        self.note_exit(&turn.envelope, &concluded.exit);
+        self.vitals.count_turn(concluded.exit.reason());
         self.wake_chats(&parcels);
         self.show_end(&turn.envelope, &concluded.exit);
         Ok(())
@@ -254,6 +255,10 @@ impl Audience for Chat<'_> {
         let role = self.gateway.latest().setup.access.role(speaker, origin.as_ref()?);
         // If the store cannot be read, the step that follows fails too.
         role.unwrap_or(Some(speaker.role))
+    }
+
+    fn note_model(&self, model: &Model, news: ModelNews) {
+        self.gateway.note_model(self.envelope, model, news);
     }
 
     fn asking(&self) -> Asking {

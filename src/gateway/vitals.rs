@@ -55,6 +55,7 @@ pub(crate) struct Figures {
     pub(crate) turns: Vec<(ExitReason, u64)>,
     pub(crate) platforms: Vec<(PlatformReport, Vec<(SendOutcome, u64)>)>,
     pub(crate) refused_models: usize,
+    pub(crate) down_models: usize,
     /// `None` while the store cannot be read.
     pub(crate) stored: Option<(Queues, Tokens)>,
 }
@@ -128,6 +129,7 @@ impl Gateway {
         };
         let turns = ExitReason::VARIANTS.iter().zip(&self.vitals.turns);
         let connections = self.setup.links.iter().map(|link| &link.connection);
+        let (refused_models, down_models) = self.alarms.refused_and_down();
         Figures {
             stored: tokio::time::timeout(PATIENCE, stored).await.ok().flatten(),
             started_at: self.vitals.started_at,
@@ -135,7 +137,8 @@ impl Gateway {
             running_turns: self.running_turns(),
             turns: turns.map(|(reason, count)| (*reason, count.load(Relaxed))).collect(),
             platforms: connections.map(|one| (one.report(), one.sends().collect())).collect(),
-            refused_models: self.alarms.model_faults().len(),
+            refused_models,
+            down_models,
         }
     }
 

@@ -271,6 +271,8 @@ pub(crate) enum Progress<'a> {
     Text(&'a str),
     /// Any other sign of life.
     Working,
+    /// An attempt has failed, and the server counted this for it.
+    Wasted(Usage),
 }
 
 /// How long a model should reason.

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Model;
 use super::catalogue::Facts;
 use crate::config::Node;
-use crate::domain::Usage;
+use crate::domain::{Usage, text};
 
 /// Dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +50,18 @@ impl Price {
     }
 }
 
+impl Model {
+    /// Its window and price, as a plain sentence.
+    pub(crate) fn terms(&self) -> String {
+        let window = self.context_length().map(|tokens| format!("{} tokens", text::count(tokens.into())));
+        let price = self.price().map(|Price { input, output, .. }| {
+            format!("{} in and {} out for a million tokens", text::dollars(input), text::dollars(output))
+        });
+        let [window, price] = [window, price].map(|fact| fact.unwrap_or_else(|| "unknown".to_owned()));
+        format!("Its window is {window}, and its price is {price}.")
+    }
+}
+
 /// Provider, model, the longest prompt, then the rates for input, output, cached input and cache writes.
 /// From the table in LiteLLM 1.114.2. Models whose rates rise with the prompt's length are left out.
 #[rustfmt::skip]
@@ -81,9 +94,25 @@ const BUILT_IN: &[(&str, &str, u32, [f64; 4])] = &[
 ];
 
 pub(super) fn built_in(provider: &str, name: &str) -> Facts {
+    // Anthropic's names are short for one with a date. OpenAI's dated ones, written otherwise, can cost more.
+    let is_date = |end: &str| end.len() == 8 && end.bytes().all(|byte| byte.is_ascii_digit());
+    let name = name.rsplit_once('-').filter(|(_, end)| is_date(end)).map_or(name, |(name, _)| name);
     let row = BUILT_IN.iter().find(|row| (row.0, row.1) == (provider, name));
     row.map_or_else(Facts::default, |&(.., window, [input, output, cached_input, cache_write])| Facts {
         context_length: Some(window),
         price: Some(Price { input, output, cached_input, cache_write }),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dated_name_has_the_price_of_its_short_form_only_where_they_are_one_model() {
+        let input = |provider, name| built_in(provider, name).price.map(|price| price.input);
+        assert_eq!(input("anthropic", "claude-haiku-4-5-20251001"), Some(1.0));
+        assert_eq!(input("anthropic", "claude-opus-5-9"), None);
+        assert_eq!(input("openai-api", "gpt-4o-2024-05-13"), None);
+    }
 }

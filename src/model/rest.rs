@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::http::Timeouts;
 use super::{Model, ModelError};
 
 #[derive(Clone)]
@@ -28,6 +29,19 @@ impl Model {
     pub(crate) fn resting(&self) -> Option<ModelError> {
         let rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
         rest.as_ref().filter(|rest| rest.until > Instant::now()).map(|rest| rest.cause.clone())
+    }
+
+    /// The settings say how long it may be silent.
+    pub(crate) fn has_own_timeout(&self) -> bool {
+        self.server.timeouts != Timeouts::default()
+    }
+
+    /// For a call that was given up after `wait`.
+    pub(crate) fn silence(&self, wait: Duration) -> ModelError {
+        let (host, seconds) = (self.server.host(), wait.as_secs());
+        ModelError::Unavailable(format!(
+            "{host} did not answer within {seconds} s. If it is only slow, set its timeout."
+        ))
     }
 
     fn set_rest(&self, rest: Option<Rest>) {

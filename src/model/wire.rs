@@ -134,7 +134,7 @@ async fn complete_with(
     loop {
         let mut assembly = Assembly::default();
         let call = async {
-            match model.wire.send(&prompt, key).await? {
+            match model.wire.send(&prompt, key).await.inspect(|_| progress(Progress::Working))? {
                 Answer::Events(events) => read_stream(model.wire, events, &mut assembly, progress).await,
                 Answer::Json(bytes) => {
                     model.wire.add_whole(&mut assembly, &bytes).map(|()| assembly.report(progress))
@@ -142,8 +142,12 @@ async fn complete_with(
             }
         };
         let outcome = timeout(limit, call).await;
-        match outcome.map_err(|_| Failure::Cut(format!("no end after {} s", limit.as_secs())))? {
-            Ok(()) => return assembly.finish(&prompt),
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(Failure::Cut(format!("no end after {} s", limit.as_secs()))));
+        let usage = Some(assembly.usage).filter(|usage| usage.input > 0);
+        let mut waste = |_: &Failure| usage.into_iter().for_each(|usage| progress(Progress::Wasted(usage)));
+        match outcome.inspect_err(&mut waste) {
+            Ok(()) => return assembly.finish(&prompt).inspect_err(waste),
             Err(failure) => match failure.remedy().filter(|_| assembly.is_empty()) {
                 Some(remedy) if prompt.apply(remedy) => {}
                 _ => return Err(failure),

@@ -18,6 +18,11 @@ pub(super) fn render(figures: &Figures) -> String {
     page.single("start_time_seconds", "When the gateway started.", figures.started_at.timestamp());
     page.single("disk_full", "Whether the store lacks space.", u8::from(figures.disk_full));
     page.single("models_refused", "Models whose key or credit is refused.", figures.refused_models);
+    page.single(
+        "models_down",
+        "Models that a message had to wait for, until they answer.",
+        figures.down_models,
+    );
     page.single("turns_running", "Turns that hold a slot.", figures.running_turns);
     let turns = figures.turns.iter().map(|(reason, count)| (format!("exit_reason=\"{reason}\""), count));
     page.family("turns_total", "Turns that have ended.", turns);
@@ -60,6 +65,13 @@ pub(super) fn render(figures: &Figures) -> String {
             [("input", tokens.input), ("cached_input", tokens.cached_input), ("output", tokens.output)];
         let spent = spent.map(|(kind, count)| (format!("kind=\"{kind}\""), count));
         page.family("tokens_total", "Tokens spent by this home. Input includes cached input.", spent);
+        let calls = [("known", tokens.priced_calls), ("unknown", tokens.unpriced_calls)];
+        let calls = calls.map(|(price, count)| (format!("price=\"{price}\""), count));
+        page.family("model_calls_total", "Model calls made by this home.", calls);
+        // An unknown cost has no sample, since 0 would say that it was free.
+        let is_known = tokens.priced_calls > 0 || tokens.unpriced_calls == 0;
+        let cost = is_known.then(|| (String::new(), tokens.usd));
+        page.family("cost_usd_total", "Dollars spent on the calls whose price is known.", cost);
     }
     page.0
 }

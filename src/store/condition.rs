@@ -23,12 +23,16 @@ pub(crate) struct Queues {
     pub(crate) oldest_in_outbox: Option<Timestamp>,
 }
 
-/// All tokens up to a place in the record of spending.
+/// All tokens, and their cost, up to a place in the record of spending.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tokens {
     pub(crate) input: i64,
     pub(crate) cached_input: i64,
     pub(crate) output: i64,
+    /// Of the priced calls.
+    pub(crate) usd: f64,
+    pub(crate) priced_calls: i64,
+    pub(crate) unpriced_calls: i64,
     up_to: i64,
 }
 
@@ -85,8 +89,8 @@ impl Store {
 
     /// Reads only what was spent after `known`.
     pub(crate) fn tokens(&self, known: Tokens) -> Result<Tokens, StoreError> {
-        let sql = "SELECT sum(input), sum(cached_input), sum(output), max(id) FROM usage WHERE id > ?
-                   HAVING count(*) > 0";
+        let sql = "SELECT sum(input), sum(cached_input), sum(output), max(id), total(usd), count(usd),
+                   count(*) - count(usd) FROM usage WHERE id > ? HAVING count(*) > 0";
         let tokens = self.database.read(|db| {
             db.one(sql, [known.up_to], |row| {
                 Ok(Tokens {
@@ -94,6 +98,9 @@ impl Store {
                     cached_input: known.cached_input.saturating_add(row.get(1)?),
                     output: known.output.saturating_add(row.get(2)?),
                     up_to: row.get(3)?,
+                    usd: known.usd + row.get::<_, f64>(4)?,
+                    priced_calls: known.priced_calls.saturating_add(row.get(5)?),
+                    unpriced_calls: known.unpriced_calls.saturating_add(row.get(6)?),
                 })
             })
         });

@@ -38,6 +38,16 @@ async fn each_person_sees_their_own_spending_and_an_owner_in_private_sees_all() 
     );
     assert_eq!(report["by_chat"][1]["name"], "telegram:7102");
     world.cli(&["usage", "--by", "person"]).await.success().has("telegram:7101").has("$0.42");
+
+    world.home.database().execute("UPDATE usage SET day = '2020-01-01' WHERE input = 100", []).unwrap();
+    world
+        .cli(&["status"])
+        .await
+        .success()
+        .has("Month     1,010 tokens, cost $0.30")
+        .has("In all    1,120 tokens, cost $0.42");
+    assert_eq!(world.status().await["spend"]["today"]["cost_usd"], 0.3);
+    world.daemon.get("/metrics").await.1.has("cost_usd_total 0.42").has("{price=\"known\"} 2");
 }
 
 #[tokio::test]
@@ -49,6 +59,10 @@ async fn an_unknown_price_is_unknown_and_a_dollar_budget_says_so() {
     world.daemon.log().has("budgets.total.daily_usd").has("price is unknown");
     ada.asks("/insights").await.has("cost unknown").lacks("$0");
     assert_eq!(report(&world).await["total"]["cost_usd"], Value::Null);
+    world.cli(&["status"]).await.success().has("110 tokens, cost unknown").lacks("$0");
+    assert_eq!(world.status().await["spend"]["total"].get("cost_usd"), Some(&Value::Null));
+    world.daemon.get("/metrics").await.1.has("{price=\"unknown\"} 1").lacks("\npetasos_cost_usd_total");
+    ada.asks("/model another-model").await.has("budgets in dollars do not count");
 }
 
 #[tokio::test]
@@ -133,4 +147,57 @@ async fn a_budget_that_makes_no_sense_is_refused() {
         world.home.set("budgets", json!({"total": {key: value}}));
         world.cli(&["usage"]).await.exits(78).has(&format!("budgets.total.{key}"));
     }
+}
+
+/// An answer that the server counts, and then fails.
+fn billed_failure() -> Reply {
+    Reply::say("Half").finish_reason("error")
+}
+
+#[tokio::test]
+async fn failed_attempts_and_cache_writes_are_paid_for() {
+    let price = json!({"input": 1000, "output": 2000, "cache_write": 1250});
+    let world = World::start_with(json!({"model.price": price})).await;
+    let ada = world.telegram.dm(ADA);
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": {"cache_write_tokens": 800}});
+    world.model.will(billed_failure());
+    world.model.will(Reply::error(503, "Overloaded"));
+    world.model.will(Reply::with_usage("Hello.", usage));
+
+    ada.asks("Hi").await.has("Hello.");
+    ada.asks("/usage").await.has("2 calls,").has("$1.34");
+
+    world.model.will(Reply::say("Half").cut());
+    ada.chats("Again").await;
+    ada.asks("/usage").await.has("4 calls (1 estimated)");
+}
+
+#[tokio::test]
+async fn a_budget_stops_retries_and_a_turn_that_is_handed_up() {
+    let routing = json!({"enabled": true, "cheap_model": {"model": "cheap"}});
+    let world =
+        World::start_with(json!({"budgets.per_person.daily_tokens": 100, "smart_model_routing": routing}))
+            .await;
+
+    world.model.will(billed_failure());
+    world.telegram.dm(ADA).asks("See www.example.org").await.has("used up");
+    world.model.will_say("[HAND_UP]");
+    world.telegram.dm(BOB).asks("Prove it").await.has("used up");
+
+    assert_eq!(world.model.calls(), 2);
+}
+
+#[tokio::test]
+async fn a_stopped_call_is_billed_to_the_model_that_had_it() {
+    let world = World::start_with(json!({"fallback_model": {"model": "spare"}})).await;
+    let ada = world.telegram.dm(ADA);
+    world.model.will(Reply::error(404, "No such model"));
+    let held = world.model.will_hold(Reply::say("Never."));
+    ada.says("Hi");
+    held.reached().await;
+
+    ada.asks("/stop").await;
+
+    let billed = async || report(&world).await["by_model"].get(0).cloned();
+    assert_eq!(eventually("the bill", billed).await["name"], "spare");
 }

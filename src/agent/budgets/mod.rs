@@ -8,10 +8,12 @@ use chrono::{Datelike, Days, Months, NaiveDate, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use petasos_adapter::Address;
 
+pub(super) use self::billing::Meter;
 use super::Workshop;
+use super::routing::Routing;
 use crate::config::Config;
 use crate::domain::{Envelope, Parcel, Role, Scope, Source, Timestamp, text};
-use crate::model::{Models, Task};
+use crate::model::{Model, Models, Task};
 use crate::store::{Payer, Spent, StoreError};
 
 /// Finds the chat in which the owner hears of a used-up budget.
@@ -50,7 +52,12 @@ pub(crate) struct Standing {
 pub(crate) struct Overrun(Standing);
 
 impl Budgets {
-    pub(super) fn from_config(config: &Config, models: &Models, owner_chat: OwnerChat) -> Self {
+    pub(super) fn from_config(
+        config: &Config,
+        models: &Models,
+        routing: Option<&Routing>,
+        owner_chat: OwnerChat,
+    ) -> Self {
         let side_models =
             [Task::Title, Task::Compression].into_iter().filter_map(|task| models.auxiliary(task));
         let unpriced = models
@@ -58,6 +65,7 @@ impl Budgets {
             .into_iter()
             .chain(side_models)
             .chain(models.fallbacks().iter().cloned())
+            .chain(routing.map(|routing| routing.model.clone()))
             .find(|model| model.price().is_none());
         let mut limits = Vec::new();
         for payer in Payer::ALL {
@@ -121,6 +129,12 @@ fn first_of_month(day: NaiveDate) -> NaiveDate {
 impl Workshop {
     pub(crate) fn today(&self) -> NaiveDate {
         Utc::now().with_timezone(&self.zone).date_naive()
+    }
+
+    /// Whether calls to `model` would slip past a limit in dollars.
+    pub(crate) fn escapes_budget(&self, model: &Model) -> bool {
+        self.budgets.limits.iter().any(|limit| limit.measure != Measure::DailyTokens)
+            && model.price().is_none()
     }
 
     /// Each limit that applies to this work. Without any, nothing is read.

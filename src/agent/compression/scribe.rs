@@ -7,6 +7,7 @@ use tokio::runtime::Handle;
 
 use super::plan::clip;
 use super::{Attempt, Cause, Failure};
+use crate::agent::budgets::Meter;
 use crate::agent::size;
 use crate::domain::{Backoff, Message};
 use crate::model::{Completion, Model, ModelError, Progress, Request};
@@ -101,29 +102,37 @@ impl Scribe<'_> {
         let messages = [Message::user(task)];
         let request =
             Request { system: INSTRUCTIONS, tools: &[], messages: &messages, may_call_tools: false };
+        let mut meter = Meter::default();
         control.touch();
         let outcome = Handle::current().block_on(async {
             tokio::select! {
                 biased;
                 halt = control.watch(workshop.idle_limit) => Err(Failure::Halted(halt)),
-                outcome = self.complete(&request) => outcome.map_err(Failure::Model),
+                outcome = self.complete(&request, &mut meter) => outcome.map_err(Failure::Model),
             }
         });
-        // Providers charge for a prompt that they have read.
-        if matches!(outcome, Ok(_) | Err(Failure::Halted(_) | Failure::Model(ModelError::CutStream(_)))) {
-            let spend = workshop.bill(self.model, Purpose::Compression, outcome.as_ref().ok(), || rough);
-            workshop.store.record_spend(envelope, &session.id, &[spend])?;
+        if matches!(outcome, Err(Failure::Halted(_))) {
+            meter.abandon();
         }
+        let mut spent = workshop.bill_waste(self.model, Purpose::Compression, meter, || rough);
+        spent.extend(
+            outcome.iter().map(|done| workshop.bill(self.model, Purpose::Compression, done, || rough)),
+        );
+        workshop.store.record_spend(envelope, &session.id, &spent)?;
         Some(outcome?.reply.text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or(Failure::Empty)
     }
 
     /// Tries again only in an overflow: otherwise the conversation can go on without a summary.
-    async fn complete(&self, request: &Request<'_>) -> Result<Completion, ModelError> {
-        let mut alive = |_: Progress| self.attempt.control.touch();
+    async fn complete(&self, request: &Request<'_>, meter: &mut Meter) -> Result<Completion, ModelError> {
         let mut backoff = Backoff::new(Duration::from_millis(500), LONGEST_WAIT);
         let mut retries = if self.attempt.cause == Cause::Overflow { MOST_RETRIES } else { 0 };
         loop {
-            match self.model.complete(request, &mut alive).await {
+            let mut alive = |progress: Progress| {
+                self.attempt.control.touch();
+                meter.note(progress);
+            };
+            let outcome = self.model.complete(request, &mut alive).await;
+            match outcome.inspect_err(|error| meter.fail(error)) {
                 Err(error)
                     if retries > 0 && error.is_outage() && error.retry_after() <= Some(LONGEST_WAIT) =>
                 {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use strum::VariantNames;
 
+use super::model::budget_warning;
 use super::{own, say};
 use crate::agent::Workshop;
 use crate::domain::{Command, CommandCall, CommandError, Outcome, Role, button, text};
@@ -31,9 +32,14 @@ fn reasoning(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, Command
     preferences.model.effort = match asked.as_str() {
         "" => preferences.model.effort,
         "default" | "reset" => None,
-        "show" | "hide" => {
-            return Err("Showing the model's reasoning is not supported: it is always hidden.".into());
+        "show" | "on" => {
+            return Err(
+                "Showing the model's reasoning is not supported: it can quote whatever the model has read, \
+                so it never reaches a chat."
+                    .into(),
+            );
         }
+        "hide" => return say("The model's reasoning is always hidden."),
         level => Some(level.parse().map_err(|_| format!("The levels are {levels} and default."))?),
     };
     let effort = workshop.model_in(call.envelope, &preferences)?.effort();
@@ -73,10 +79,12 @@ fn fast(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError
     if wanted.is_some() {
         workshop.prefer(call.envelope, call.key, &preferences)?;
     }
-    say(match model.is_fast() {
-        true => "Fast mode is on, and costs more. /fast off ends it.",
-        false => "Fast mode is off. /fast on asks for the priority tier, which costs more.",
-    })
+    say(text::literal(&match model.is_fast() {
+        true => {
+            format!("Fast mode is on, and costs more. /fast off ends it.{}", budget_warning(workshop, &model))
+        }
+        false => "Fast mode is off. /fast on asks for the priority tier, which costs more.".to_owned(),
+    }))
 }
 
 fn personality(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError> {

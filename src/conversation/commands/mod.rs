@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use quick::add_quick;
 pub(crate) use status::status;
-pub(crate) use usage::{cache_hits, cost};
+pub(crate) use usage::{brief, cache_hits, cost};
 
 use crate::agent::Workshop;
 use crate::domain::{Command, CommandCall, CommandError, Outcome, Role};

@@ -59,7 +59,7 @@ fn run(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError>
     if name == Some("default") && !is_global {
         (preferences.model.provider, preferences.model.name) = (None, None);
         workshop.prefer(call.envelope, call.key, &preferences)?;
-        let model = workshop.model_for(call.envelope)?;
+        let model = workshop.model_in(call.envelope, &preferences)?;
         return Ok(Outcome::Amend(format!(
             "This conversation is back on {}.",
             text::literal(&model.describe())
@@ -105,7 +105,19 @@ fn run(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError>
         words.push_str(" The provider does not list that name, so it may fail.");
         words.extend(model.likely_meant(&names).map(|meant| format!(" Did you mean {meant}?")));
     }
+    let chosen = workshop.model_in(call.envelope, &preferences)?;
+    let words = format!("{words} {}{}", chosen.terms(), budget_warning(workshop, &chosen));
     Ok(Outcome::Amend(text::literal(&words)))
+}
+
+/// Empty, or a sentence with a space before it.
+pub(super) fn budget_warning(workshop: &Workshop, model: &Model) -> &'static str {
+    match workshop.escapes_budget(model) {
+        true => {
+            " Without a price, the budgets in dollars do not count these calls: set one, or daily_tokens."
+        }
+        false => "",
+    }
 }
 
 /// The models at `model`'s provider, and why the list could not be fetched.
@@ -157,7 +169,7 @@ fn picker(
     buttons.retain(|row| !row.is_empty());
 
     let mut lines = vec![match current {
-        Ok(model) => format!("This conversation uses {}.", model.describe()),
+        Ok(model) => format!("This conversation uses {}. {}", model.describe(), model.terms()),
         Err(missing) => missing.to_string(),
     }];
     lines.extend(problem.map(|problem| format!("I could not fetch the list of {provider}. {problem}")));

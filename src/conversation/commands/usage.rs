@@ -92,7 +92,7 @@ fn list(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| format!("- {}", text::literal(&line))).collect::<Vec<_>>().join("\n")
 }
 
-fn brief(tally: &Tally) -> String {
+pub(crate) fn brief(tally: &Tally) -> String {
     let about = if tally.estimated_calls > 0 { "about " } else { "" };
     format!("{about}{} tokens, cost {}", text::count(tally.input_tokens + tally.output_tokens), cost(tally))
 }

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::Provider;
+use crate::harness::model::{self, Hold};
 use crate::harness::{ADA, BOB, ClosedPort, Reply, Words, World, eventually};
 
 fn waiting() -> serde_json::Value {
@@ -97,4 +98,64 @@ async fn the_wait_has_an_end_and_a_one_shot_does_not_wait() {
 
     ada.asks("Hello").await.has("I keep your message");
     ada.next().await.has("/retry");
+}
+
+fn hasty() -> serde_json::Value {
+    json!({"agent.fallback_after_seconds": 3, "fallback_model": {"model": "spare"}})
+}
+
+/// Lets the time for a fallback pass, by having another chat's silent call given up.
+async fn outlast_patience(world: &World) {
+    let _silent = world.model.will_hold(Reply::say("Never."));
+    world.telegram.dm(BOB).asks("Hi").await.has("I use spare").has("did not answer within 3 s");
+    world.telegram.dm(BOB).hears("echo: Hi").await;
+}
+
+#[tokio::test]
+async fn a_silent_server_gives_way_to_the_fallback_and_one_that_has_begun_does_not() {
+    let world = World::start_with(hasty()).await;
+    let (ada, thinking) = (world.telegram.dm(ADA), Hold::default());
+    world.model.will(Reply::Halting("", thinking.clone(), "Thought through.".to_owned()));
+    ada.says("Think");
+    eventually("the call", async || (world.model.calls() == 1).then_some(())).await;
+
+    outlast_patience(&world).await;
+    thinking.release();
+
+    ada.hears("Thought through.").await;
+    assert_eq!(world.model.last_request().body["model"], "spare");
+    assert_eq!(world.model.calls(), 3);
+}
+
+#[tokio::test]
+async fn a_slow_model_keeps_its_own_timeout() {
+    let mut world = World::stopped().await;
+    // At the very same address, the main model would take the entry's settings too.
+    let entry =
+        json!({"base_url": format!("{}?lab", world.model.base_url()), "api_key": model::KEY, "timeout": 600});
+    world.home.set("providers.lab", entry);
+    hasty().as_object().unwrap().iter().for_each(|(key, value)| world.home.set(key, value.clone()));
+    world.daemon.start().await;
+    let ada = world.telegram.dm(ADA);
+    ada.asks("/model lab:another-model").await;
+    let slow = world.model.will_hold(Reply::say("At last."));
+    ada.says("Think");
+    slow.reached().await;
+
+    outlast_patience(&world).await;
+    slow.release();
+
+    ada.hears("At last.").await;
+}
+
+#[tokio::test]
+async fn a_slow_model_is_asked_again_when_its_fallback_fails() {
+    let world = World::start_with(hasty()).await;
+    let _silent = world.model.will_hold(Reply::say("Never."));
+    world.model.will(Reply::error(404, "No such model"));
+
+    world.telegram.dm(ADA).chats("Hello").await;
+
+    let asked: Vec<_> = world.model.requests().iter().map(|request| request.body["model"].clone()).collect();
+    assert_eq!(asked, [model::NAME, "spare", model::NAME]);
 }

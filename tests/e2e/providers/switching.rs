@@ -20,7 +20,12 @@ async fn an_owner_switches_models_and_the_history_goes_along() {
     bob.asks("/model box:model-1").await.has("owner");
     ada.asks("/model openai-codex:x").await.has("not supported");
     ada.asks("/model box:modle-1").await.has("Did you mean model-1?");
-    ada.asks("/model model-1").await.has("model-1 (box)").lacks("not list");
+    ada.asks("/model model-1")
+        .await
+        .has("model-1 (box)")
+        .has("50,000 tokens")
+        .has("price is unknown")
+        .lacks("not list");
     world.daemon.restart().await;
     ada.asks("Well?").await.has("from model-1 with bk");
 
@@ -88,6 +93,8 @@ async fn reasoning_personality_and_prefill_shape_the_request() {
     ada.chats("One").await;
 
     ada.asks("/reasoning lots").await.has("xhigh");
+    ada.asks("/reasoning show").await.has("not supported");
+    ada.asks("/reasoning hide").await.has("always hidden").lacks("not supported");
     ada.asks("/reasoning High").await.has("high");
     ada.asks("/personality").await.has("poet");
     ada.asks("/personality Pirate").await.has("now pirate");
