@@ -1,6 +1,9 @@
 //! What the agent knows before a conversation starts.
 
+pub(crate) mod memory;
 mod persona;
 pub(crate) mod recall;
+mod scan;
 
 pub(crate) use persona::persona;
+pub(crate) use scan::{Threat, scan};

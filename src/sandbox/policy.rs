@@ -178,6 +178,11 @@ pub(super) fn owner_workspace(config: &Config) -> PathBuf {
     config.home().join(WORKSPACE).join(config.get::<PathBuf>(CWD).unwrap_or_default())
 }
 
+/// Holds the files of a scope other than the owner's. Only some folders inside it are granted.
+pub(crate) fn scope_folder(home: &Home, scope: &Scope) -> PathBuf {
+    home.join(SCOPES).join(folder_name(scope))
+}
+
 /// Readable for the operator, and made unique by the digest, whatever the id holds.
 fn folder_name(scope: &Scope) -> String {
     let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
