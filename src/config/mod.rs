@@ -40,6 +40,7 @@ pub(crate) use secrets::Secrets;
 pub(crate) use settings::Config;
 pub(crate) use user::User;
 pub(crate) use walk::{Entry as WalkEntry, walk};
+pub(crate) use yaml::yaml_as_text;
 
 pub(crate) const YAML_FILE: &str = "config.yaml";
 pub(crate) const ENV_FILE: &str = ".env";

@@ -52,6 +52,21 @@ pub(super) fn parse(
     Ok((builder.document()?, builder.warnings))
 }
 
+/// A map from outside `config.yaml`, with each scalar as the text that was written. It sees no variables.
+pub(crate) fn yaml_as_text(text: &str) -> Result<serde_json::Value, String> {
+    fn plain(value: &Value) -> serde_json::Value {
+        match &value.kind {
+            Kind::Map(entries) => entries.iter().map(|(key, value)| (key.clone(), plain(value))).collect(),
+            Kind::List(items) => items.iter().map(plain).collect(),
+            Kind::Null | Kind::Scalar { .. } => value.text().into(),
+        }
+    }
+    let secrets = Secrets::default();
+    let parsed = parse(Path::new(""), text, &Variables::new(std::iter::empty(), &secrets), &secrets);
+    let describe = |it: &Finding| format!("line {}: {}", it.line.unwrap_or(1), it.problem);
+    parsed.map(|(map, _)| plain(&map)).map_err(|error| error.errors.iter().map(describe).collect())
+}
+
 impl<'a> Builder<'a> {
     fn document(&mut self) -> Result<Value, ConfigError> {
         let mut root = None;

@@ -4,6 +4,7 @@ pub(crate) mod memory;
 mod persona;
 pub(crate) mod recall;
 mod scan;
+pub(crate) mod skills;
 
 pub(crate) use persona::persona;
 pub(crate) use scan::{Threat, scan};
