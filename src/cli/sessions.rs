@@ -3,13 +3,14 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
+use serde::Serialize;
 
 use super::ask::confirm;
 use super::{Failure, output};
 use crate::config::Home;
-use crate::domain::text;
-use crate::store::{Session, SessionFilter, Stale, Store, Within};
+use crate::domain::{Scope, text};
+use crate::store::{Hit, Search, Session, SessionFilter, Sort, Stale, Store, Terms, Within};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -24,6 +25,8 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Find messages in everyone's conversations
+    Search(Query),
     /// Write conversations as JSON Lines, one a line
     Export {
         /// Where to write; `-` is stdout
@@ -71,6 +74,66 @@ pub(super) enum Command {
     },
 }
 
+#[derive(Args)]
+pub(super) struct Query {
+    /// Words that a message must all have. Put `--` before one that starts with a dash
+    #[arg(required = true)]
+    term: Vec<String>,
+    /// Only in this scope, such as `owner` or `person:telegram:7`
+    #[arg(long)]
+    scope: Option<String>,
+    /// best, newest or oldest
+    #[arg(long, default_value = "best", value_parser = sort)]
+    sort: Sort,
+    /// At most this many
+    #[arg(long, default_value = "20")]
+    limit: usize,
+    /// Skip this many
+    #[arg(long, default_value = "0")]
+    offset: usize,
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Found {
+    #[serde(flatten)]
+    hit: Hit,
+    snippet: String,
+}
+
+impl Query {
+    fn run(self, store: &Store) -> Result<(), Failure> {
+        let terms = Terms::new(&self.term.join(" ")).map_err(Failure::Usage)?;
+        if self.offset.saturating_add(self.limit) > Store::MOST_HITS {
+            let most = Store::MOST_HITS;
+            return Err(Failure::Usage(format!(
+                "a search reaches {most} messages at most: add a word to narrow it"
+            )));
+        }
+        if store.index_more()? {
+            output::note("Indexing new messages first…");
+        }
+        let scope = self.scope.map(|scope| Scope::new(scope.trim()));
+        let search = Search { sort: self.sort, offset: self.offset, limit: self.limit, ..Search::default() };
+        let hits = store.search(scope.as_ref().map_or(Within::AllScopes, Within::Scope), &terms, search)?;
+        let width = if self.json { 200 } else { 80 };
+        let found = hits.into_iter().map(|hit| Found { snippet: terms.excerpt(&hit.content, width), hit });
+        if self.json {
+            return output::json(&found.collect::<Vec<_>>());
+        }
+        let rows = found.map(|Found { hit, snippet }| {
+            let ago = format!("{} ago", text::span(chrono::Utc::now() - hit.timestamp));
+            [hit.session_id.to_string(), ago, hit.role, snippet]
+        });
+        output::table(["SESSION", "WHEN", "ROLE", "TEXT"], rows, "No message matches.")
+    }
+}
+
+fn sort(written: &str) -> Result<Sort, &'static str> {
+    written.trim().parse().map_err(|_| "write best, newest or oldest")
+}
+
 impl Command {
     pub(super) fn run(self, home: &Home) -> Result<(), Failure> {
         let store = Store::new(home);
@@ -107,6 +170,7 @@ impl Command {
                 let source = source.map(|source| source.trim().to_lowercase());
                 prune(&store, Stale { days: older_than, source: source.as_deref() }, yes, dry_run)
             }
+            Self::Search(query) => query.run(&store),
             Self::Stats { json } => stats(&store, json),
             Self::Delete { id, yes } => {
                 let session = find(&store, &id)?;

@@ -61,7 +61,7 @@ pub(super) fn before_migration(db: &Connection, home: &Path, format: u32) -> Res
     Ok(())
 }
 
-fn existing(path: &Path) -> Result<Connection, StoreError> {
+pub(super) fn existing(path: &Path) -> Result<Connection, StoreError> {
     let db = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)
         .map_err(|error| StoreError::unusable(path, error))?;
     db.busy_timeout(LOCK_WAIT)?;

@@ -28,6 +28,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/07_parked.sql")),
     M::up(include_str!("migrations/08_compression.sql")),
     M::up(include_str!("migrations/09_spend.sql")),
+    M::up(include_str!("migrations/10_search.sql")),
 ];
 
 pub(super) const FILE: &str = "petasos.db";
@@ -177,7 +178,7 @@ impl Writer {
         let mut connection = connect(path)?;
         migrate(&mut connection, path)?;
         connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
              PRAGMA journal_size_limit = 8388608",
         )?;
         Ok(Self { connection, mode: Commit::Synced, group: None })

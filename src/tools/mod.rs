@@ -12,6 +12,7 @@ mod judge;
 mod listing;
 pub(crate) mod mcp;
 mod registry;
+mod session_search;
 mod terminal;
 mod todo;
 mod toolsets;
@@ -50,6 +51,7 @@ pub(crate) fn built_in(config: &Config, bench: &Bench, runs: &Arc<Runs>) -> Kit 
     kit.tools.extend(web::tools(config));
 
     kit.tools.push(Arc::new(todo::Todo { store: bench.store.clone() }));
+    kit.tools.push(Arc::new(session_search::SessionSearch(bench.clone())));
     kit.tools.push(Arc::new(clarify::Clarify));
     kit.commands.extend(approvals::commands(&bench.store));
     kit

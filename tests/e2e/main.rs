@@ -39,6 +39,7 @@ mod resets;
 mod restarts;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod search;
 mod send;
 mod sending;
 mod service;

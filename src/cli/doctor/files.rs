@@ -156,6 +156,20 @@ pub(super) fn disk(home: &Home) -> Option<Verdict> {
     })
 }
 
+pub(super) fn search_index(home: &Home, fix: bool) -> Option<Verdict> {
+    let (status, detail) = match Store::index_is_sound(home.path())? {
+        true => (Status::Ok, "sound".to_owned()),
+        false if !fix => {
+            (Status::Fail, "damaged: `petasos doctor --fix` builds it again, and loses nothing".to_owned())
+        }
+        false => match Store::new(home).rebuild_index() {
+            Ok(()) => (Status::Fixed, "rebuilt from the messages".to_owned()),
+            Err(error) => (Status::Fail, error.to_string()),
+        },
+    };
+    Some(status.of("search index", detail))
+}
+
 pub(super) fn database(home: &Home) -> Option<Verdict> {
     let size = home.join(Store::FILE).metadata().ok()?.len();
     Some(match Store::verify(home.path()) {

@@ -16,7 +16,7 @@ use crate::domain::text::one_line;
 
 #[derive(Args)]
 pub(super) struct Command {
-    /// Mend the modes of files and, as root, their owners
+    /// Mend the search index, the modes of files and, as root, their owners
     #[arg(long)]
     fix: bool,
     /// Print a JSON array
@@ -57,6 +57,7 @@ impl Command {
             user.as_ref().map(|user| files::ownership(home, user, self.fix)).unwrap_or_default();
         home.become_its_user()?;
         verdicts.extend(files::privacy(home, self.fix));
+        verdicts.extend(files::search_index(home, self.fix));
         verdicts.extend(
             [files::disk(home), files::database(home), user.as_ref().and_then(files::lingering)]
                 .into_iter()
