@@ -13,6 +13,8 @@ use crate::conversation::{self, Conversations};
 use crate::cron::Jobs;
 use crate::gateway::media::Media;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
+use crate::knowledge::skills::Skills;
+use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
 use crate::serve::{health, webhooks};
 use crate::store::Store;
@@ -104,6 +106,8 @@ impl Assembly {
         commands.extend(tools::commands(&workshop.tools));
         commands.extend(kit.commands);
         commands.push(lasting.mcp.reload_command());
+        let hub = Hub::from_config(&config, Arc::new(Skills::from_config(&config)));
+        commands.push(hub::command(hub, config.secrets()));
         conversation::commands::add_quick(&mut commands, &config, &bench);
         Ok(Self {
             conversations: Conversations::new(&config, workshop, commands),

@@ -30,6 +30,7 @@ mod send;
 mod service;
 mod sessions;
 mod setup;
+mod skills;
 mod slack;
 mod status;
 mod tools;
@@ -101,6 +102,9 @@ enum Command {
     /// List tools, and turn toolsets on or off
     #[command(alias = "toolsets")]
     Tools(tools::Command),
+    /// List, find, install, update and remove skills
+    #[command(subcommand)]
+    Skills(skills::Command),
     /// Add, list, test and remove webhook routes
     #[command(subcommand)]
     Webhook(webhook::Command),
@@ -165,6 +169,7 @@ fn run(Arguments { profile, prompt, yolo, command }: Arguments) -> Result<(), Fa
             Command::Usage(command) => command.run(&home()?),
             Command::Cron(command) => command.run(&home()?),
             Command::Tools(command) => command.run(&home()?),
+            Command::Skills(command) => command.run(&home()?),
             Command::Webhook(command) => command.run(&home()?),
             Command::Mcp(command) => command.run(&home()?),
             Command::Slack(command) => command.run(&home()?),

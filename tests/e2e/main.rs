@@ -25,6 +25,7 @@ mod doctor;
 mod exits;
 mod fakes;
 mod groups;
+mod installing_skills;
 mod layout;
 mod live;
 mod logs;

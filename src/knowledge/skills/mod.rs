@@ -2,6 +2,7 @@
 
 mod bundled;
 mod catalogue;
+pub(crate) mod hub;
 mod manifest;
 
 use std::path::PathBuf;
