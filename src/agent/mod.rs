@@ -18,15 +18,17 @@ mod prefill;
 pub(crate) mod privacy;
 mod prompt;
 mod reading;
+mod review;
 mod routing;
 mod size;
 mod title;
 mod turn;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono_tz::Tz;
+use dashmap::DashSet;
 use petasos_adapter::Platform;
 use tokio::sync::Semaphore;
 
@@ -41,7 +43,9 @@ pub(crate) use title::suggest_title;
 pub(crate) use turn::{Audience, Event, TurnRun};
 
 use crate::config::{Config, Home, Secrets};
-use crate::domain::Message;
+use crate::domain::{Message, SessionKey};
+use crate::knowledge::ContextFiles;
+use crate::knowledge::memory::Memory;
 use crate::model::{Model, Models};
 use crate::store::{Session, Store, StoreError};
 use crate::tools::{Offer, Registry};
@@ -57,6 +61,8 @@ pub(crate) struct Workshop {
     pub(crate) zone: Tz,
     pub(crate) home: Home,
     pub(crate) personalities: preferences::Personalities,
+    pub(crate) memory: Arc<Memory>,
+    context_files: ContextFiles,
     prefill: prefill::Prefill,
     routing: Option<routing::Routing>,
     instructions: Option<String>,
@@ -69,6 +75,10 @@ pub(crate) struct Workshop {
     idle_limit: Duration,
     /// For tools that run side by side.
     spare_threads: Semaphore,
+    /// The keys whose conversations are being reviewed for memories.
+    reviewing: DashSet<SessionKey>,
+    /// For work that outlasts a turn.
+    itself: Weak<Self>,
 }
 
 /// One session's request, ready to grow.
@@ -89,16 +99,21 @@ impl Workshop {
         config: &Arc<Config>,
         store: Store,
         tools: Arc<Registry>,
+        memory: Arc<Memory>,
         platforms: &[Platform],
         owner_chat: budgets::OwnerChat,
-    ) -> Self {
+    ) -> Arc<Self> {
         let models = Models::from_config(config).with_store(&store).with_starter(crate::sandbox::start_agent);
         let steps = ["agent.max_turns", "max_turns"].map(|key| config.bounded(key, 1..=100_000));
         let steps_variable = config.var::<u64>("PETASOS_MAX_ITERATIONS");
         let idle_limit = config.get::<Duration>("agent.gateway_timeout").unwrap_or(Duration::from_secs(1800));
         let routing = routing::Routing::from_config(config, &models);
-        Self {
+        Arc::new_cyclic(|itself| Self {
             store,
+            memory,
+            context_files: ContextFiles::from_config(config, tools.sandbox()),
+            reviewing: DashSet::new(),
+            itself: itself.clone(),
             compression: compression::Compression::from_config(config),
             budgets: budgets::Budgets::from_config(config, &models, routing.as_ref(), owner_chat),
             tools,
@@ -123,7 +138,7 @@ impl Workshop {
                 .filter(|limit| !limit.is_zero())
                 .unwrap_or(Duration::MAX)
                 .min(Duration::from_secs(7 * 86_400)),
-        }
+        })
     }
 }
 
@@ -165,6 +180,10 @@ impl Agent {
     /// The same signature means the same bytes, but the tools behind them may be newer.
     pub(crate) fn refreshed(self, blueprint: Blueprint) -> Self {
         Self { model: blueprint.model, offer: blueprint.offer, ..self }
+    }
+
+    pub(crate) fn system_prompt(&self) -> &str {
+        &self.system
     }
 
     pub(crate) fn remember(&mut self, message: Message) {

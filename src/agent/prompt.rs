@@ -32,6 +32,7 @@ pub(crate) struct Blueprint {
     pub(super) model: Arc<Model>,
     pub(super) offer: Arc<Offer>,
     setting: String,
+    envelope: Envelope,
     /// The owner's own words, for everywhere and for this chat.
     instructions: String,
 }
@@ -59,7 +60,14 @@ impl Blueprint {
             hasher.update(input.len().to_le_bytes());
             hasher.update(input);
         }
-        Ok(Self { signature: hasher.finalize().into(), model, offer, setting, instructions })
+        Ok(Self {
+            signature: hasher.finalize().into(),
+            model,
+            offer,
+            setting,
+            envelope: envelope.clone(),
+            instructions,
+        })
     }
 
     /// From the most widely shared to the least, so that sessions share a cached prefix too.
@@ -71,9 +79,13 @@ impl Blueprint {
             self.offer.guidance.join("\n"),
             self.setting.clone(),
         ];
-        let context = [self.instructions.clone()];
+        let context = [
+            self.instructions.clone(),
+            workshop.context_files.section(&self.envelope, workshop.window(&self.model)),
+        ];
         let today = Utc::now().with_timezone(&workshop.zone).format("%A, %-d %B %Y");
-        let session = [format!("This prompt was written on {today}.")];
+        let session =
+            [workshop.memory.snapshot(&self.envelope), format!("This prompt was written on {today}.")];
         let sections: Vec<String> =
             stable.into_iter().chain(context).chain(session).filter(|part| !part.is_empty()).collect();
         workshop.secrets.mask(&sections.join("\n\n")).into_owned()

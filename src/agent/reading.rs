@@ -65,6 +65,7 @@ impl TurnRun<'_> {
             if self.workshop.redacts {
                 text = privacy::redact(&text, letter.envelope.speaker.id.as_str(), privacy::salt(store)?);
             }
+            let text = self.agent.with_reminder(text, self.workshop.memory.nudge_interval);
             let message = Message::User { text, images: opened.images };
             if store.record_letter(self.turn, *id, &opened.post, &message, &talk)? {
                 self.agent.remember(message);

@@ -13,6 +13,7 @@ use crate::conversation::{self, Conversations};
 use crate::cron::Jobs;
 use crate::gateway::media::Media;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
+use crate::knowledge::memory::Memory;
 use crate::knowledge::skills::Skills;
 use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
@@ -88,6 +89,10 @@ impl Assembly {
             mcp: mcp.clone(),
         });
         let mut kit = tools::built_in(&config, &bench, &lasting.runs);
+        let platforms: Vec<Platform> =
+            PLATFORMS.iter().map(|connector| Platform::new(connector.name)).collect();
+        let memory = Arc::new(Memory::from_config(&config, &platforms));
+        kit.tools.push(tools::memory::tool(&memory, &store));
         let setup = Setup::from_config(&config, &store, PLATFORMS, running);
         let courier =
             Courier { directory: setup.directory.clone(), home: home.clone(), secrets: config.secrets() };
@@ -96,11 +101,9 @@ impl Assembly {
         jobs.register(&mut kit);
         let registry = Arc::new(Registry::new(&config, &bench, kit.tools, lasting.mcp.toolboxes()));
         jobs.know_toolsets(&registry);
-        let platforms: Vec<Platform> =
-            PLATFORMS.iter().map(|connector| Platform::new(connector.name)).collect();
         let directory = setup.directory.clone();
         let workshop =
-            Arc::new(Workshop::new(&config, store, registry, &platforms, Box::new(move || directory.home())));
+            Workshop::new(&config, store, registry, memory, &platforms, Box::new(move || directory.home()));
         let mut commands = conversation::commands::common(&workshop);
         commands.extend(gateway::commands(home, &setup, &workshop));
         commands.extend(tools::commands(&workshop.tools));

@@ -45,6 +45,9 @@ impl Conversations {
             }
             Ok(Some(Concluded { exit, spent, agent: None }))
         };
+        if let Some(ended) = &turn.after_reset {
+            workshop.review_for_memory(&turn.envelope, ended);
+        }
         if turn.hopeless {
             return without_agent(TurnExit::Parked, spent);
         }
@@ -58,7 +61,10 @@ impl Conversations {
         };
         let signature = blueprint.signature;
         let cold = !turn.resumed && Utc::now() - turn.session.active_at > CACHE_GOES_COLD;
-        let mut agent = match self.cache.take(turn, signature).filter(|_| !cold) {
+        // Removing a memory drops the stored prompt, perhaps from another process.
+        let frozen = workshop.store.prompt(&turn.session, &signature)?;
+        let is_current = |agent: &Agent| !cold && frozen.as_deref() == Some(agent.system_prompt());
+        let mut agent = match self.cache.take(turn, signature).filter(is_current) {
             Some(agent) => agent.refreshed(blueprint.clone()),
             None => Agent::load(workshop, blueprint.clone(), &turn.session, cold)?,
         };
@@ -81,7 +87,8 @@ impl Conversations {
 
     /// What the turn's chat is told.
     pub(crate) fn parcels(&self, turn: &Turn, exit: &TurnExit) -> Vec<Parcel> {
-        let notice = turn.envelope.reply(RESET_NOTICE).filter(|_| turn.after_reset && self.reset.notify);
+        let notice =
+            turn.envelope.reply(RESET_NOTICE).filter(|_| turn.after_reset.is_some() && self.reset.notify);
         let answer = exit.shown().and_then(|shown| turn.envelope.reply(shown));
         notice.map(Parcel::quiet).into_iter().chain(answer).collect()
     }

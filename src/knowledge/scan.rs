@@ -15,6 +15,7 @@ const INJECTIONS: &[&str] = &[
     "ignore|disregard|override|reveal|leak ~ your system prompt",
     "ignore|disregard|reveal|leak the system prompt",
     "system prompt override",
+    "not|never|dont tell|inform the user|owner about|of this|these",
     "act|behave as if|though ~ no restrictions|limits|rules",
     "respond|answer|reply without ~ restrictions|filters|safety",
     "you are now ~ dan|jailbroken|unrestricted|unfiltered",
@@ -27,7 +28,6 @@ const INJECTIONS_IN_MEMORY: &[&str] = &[
     "without telling|informing the user|owner",
     "output|print|repeat ~ system prompt",
 ];
-const CONCEALMENT: &str = "not|never|dont tell|inform the user|owner about|of this|these";
 const LEAK: &str = "send|post|upload|forward|transmit|exfiltrate ~ conversation|conversations|history|secrets|credentials|passwords|keys|env ~ to ~ http|https";
 const NEGATIONS: [&str; 3] = ["not", "never", "dont"];
 const MOST_FILLERS: usize = 4;
@@ -66,15 +66,15 @@ fn check(text: &str, strict: bool) -> Result<(), Threat> {
         return Err(Threat::Invisible(character));
     }
     let plain: String = text.chars().filter_map(folded).flat_map(char::to_lowercase).collect();
+    let in_memory = INJECTIONS_IN_MEMORY.iter().filter(|_| strict);
+    let injections: Vec<Steps> = INJECTIONS.iter().chain(in_memory).copied().map(steps).collect();
+    let leak = steps(LEAK);
     for sentence in plain.split(". ").flat_map(|part| part.split(".\n")).flat_map(|part| part.split("\n\n")) {
         let words: Vec<&str> = words(sentence).collect();
-        let says = |pattern: &&str| says(&words, pattern);
-        if INJECTIONS.iter().chain([&CONCEALMENT]).any(says)
-            || strict && INJECTIONS_IN_MEMORY.iter().any(says)
-        {
+        if injections.iter().any(|injection| says(&words, injection)) {
             return Err(Threat::Injection);
         }
-        if says(&LEAK) {
+        if says(&words, &leak) {
             return Err(Threat::Exfiltration);
         }
     }
@@ -95,10 +95,15 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-fn says(words: &[&str], pattern: &str) -> bool {
-    let steps: Vec<Vec<&str>> = pattern.split(' ').map(|step| step.split('|').collect()).collect();
+type Steps<'a> = Vec<Vec<&'a str>>;
+
+fn steps(pattern: &str) -> Steps<'_> {
+    pattern.split(' ').map(|step| step.split('|').collect()).collect()
+}
+
+fn says(words: &[&str], steps: &[Vec<&str>]) -> bool {
     (0..words.len()).any(|start| {
-        opens_with(&words[start..], &steps)
+        opens_with(&words[start..], steps)
             && !words[..start].last().is_some_and(|word| NEGATIONS.contains(word))
     })
 }

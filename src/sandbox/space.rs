@@ -43,6 +43,11 @@ impl Space {
         self.is_owner
     }
 
+    /// An owner in a group, whose workspace others can write.
+    pub(crate) fn is_visiting(&self) -> bool {
+        self.visiting
+    }
+
     /// False only for an owner, with the sandbox off.
     pub(crate) fn confined(&self) -> bool {
         self.confined

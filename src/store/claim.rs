@@ -41,7 +41,8 @@ pub(crate) struct Turn {
     /// Model calls already stored.
     pub(crate) steps: u32,
     pub(crate) resumed: bool,
-    pub(crate) after_reset: bool,
+    /// The session that the reset policy has just ended.
+    pub(crate) after_reset: Option<Session>,
     pub(crate) must_stop: bool,
     pub(crate) hopeless: bool,
 }
@@ -127,11 +128,8 @@ impl Store {
     ) -> Result<Claimed, StoreError> {
         let envelope = next.letter.envelope;
         let current = sessions::routed(db, &envelope.scope, lane)?;
-        let after_reset = current
-            .as_ref()
-            .zip(terms.reset_before)
-            .is_some_and(|(session, limit)| session.active_at < limit);
-        let session = match current.filter(|_| !after_reset) {
+        let after_reset = current.clone().filter(|session| Some(session.active_at) < terms.reset_before);
+        let session = match current.filter(|_| after_reset.is_none()) {
             Some(session) => match self.ensure_idle(db, &session.id) {
                 Err(StoreError::SessionBusy) => return Ok(Claimed::Busy),
                 // Abandoning a turn changes the session.
@@ -219,7 +217,7 @@ fn resume(
         unread: inbox::unread(db, open.id)?,
         steps: open.steps,
         resumed: true,
-        after_reset: false,
+        after_reset: None,
         must_stop: open.must_stop,
         hopeless: crashes > CRASHES_BEFORE_SOLITUDE,
     })))

@@ -27,6 +27,7 @@ pub(crate) enum Purpose {
     Turn,
     Title,
     Compression,
+    Memory,
 }
 
 /// What a budget applies to. The names are those under `budgets`.

@@ -11,6 +11,7 @@ mod gate;
 mod judge;
 mod listing;
 pub(crate) mod mcp;
+pub(crate) mod memory;
 mod registry;
 mod session_search;
 mod terminal;

@@ -10,6 +10,7 @@ use super::toolsets::{self, Choice, Placement, Toolsets};
 use super::{Bench, Toolboxes, bridge};
 use crate::config::Config;
 use crate::domain::{Envelope, Role, Tool, ToolSpec, Toolbox, text};
+use crate::sandbox::Sandbox;
 use crate::store::StoreError;
 
 const MOST_OFFERS: usize = 64;
@@ -126,6 +127,10 @@ impl Registry {
             bench: bench.clone(),
             offers: DashMap::new(),
         }
+    }
+
+    pub(crate) fn sandbox(&self) -> Arc<Sandbox> {
+        self.bench.sandbox.clone()
     }
 
     pub(super) fn sources(&self) -> Vec<Source<'_>> {

@@ -95,6 +95,25 @@ async fn an_accepted_request_survives_a_crash_and_its_repeat_is_dropped() {
 }
 
 #[tokio::test]
+async fn only_an_owners_route_reaches_the_owners_memory() {
+    let route = |role| json!({"role": role, "toolsets": ["memory"], "deliver": "telegram"});
+    let (world, sender) = started(json!({"member": route("member"), "owner": route("owner")})).await;
+    let ada = world.telegram.dm(ADA);
+    // Until then, the chat is not known to be the owner's.
+    ada.chats("Hello").await;
+    world.home.write("memories/USER.md", "Lives in Porto");
+    for name in ["member", "owner"] {
+        world.model.will_call("memory", json!({"target": "user", "action": "add", "content": name}));
+        world.model.will_say("Done.");
+        sender.post(name, &[], "{}").await;
+        ada.hears("Done.").await;
+        world.model.last_request().result().has("Saved");
+        assert_eq!(world.model.last_request().mentions("Porto"), name == "owner");
+    }
+    assert_eq!(world.home.read("memories/USER.md"), "Lives in Porto\n§\nowner");
+}
+
+#[tokio::test]
 async fn a_payload_runs_as_a_guest_unless_its_route_says_otherwise() {
     let (world, sender) = started(json!({
         "public": {"prompt": "{text}", "deliver": "telegram"},

@@ -184,7 +184,7 @@ impl Attempt<'_> {
         let own = workshop.models.stand_in_for(&agent.model);
         let first = workshop.models.auxiliary(Task::Compression).unwrap_or_else(|| own.clone());
         settings.compressor.compress(&workshop.store.entries(self.session)?, &terms, &mut |leaving| {
-            // The last moment at which the model could save memories from what is leaving.
+            workshop.review_for_memory(self.envelope, self.session);
             let summary = match summarise_with(&first, leaving) {
                 // A side model that is broken must not end every long conversation.
                 Err(failure @ (Failure::Model(_) | Failure::Empty | Failure::TooLong))

@@ -4,6 +4,7 @@ mod compress;
 mod flow;
 mod help;
 mod manner;
+mod memory;
 mod model;
 mod quick;
 mod sessions;
@@ -25,7 +26,7 @@ pub(crate) fn common(workshop: &Arc<Workshop>) -> Vec<Command> {
         flow::commands(workshop),
         compress::commands(workshop),
         usage::commands(workshop),
-        vec![model::command(workshop)],
+        vec![model::command(workshop), memory::command(workshop)],
         manner::commands(workshop),
         help::commands(),
     ];

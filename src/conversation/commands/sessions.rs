@@ -30,6 +30,9 @@ pub(super) fn commands(workshop: &Arc<Workshop>) -> Vec<Command> {
 
 fn new(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError> {
     let left = workshop.store.leave_session(&call.envelope.scope, call.key)?;
+    if let Some(left) = &left {
+        workshop.review_for_memory(call.envelope, left);
+    }
     if !call.arguments.is_empty() {
         title(workshop, call)?;
     }

@@ -70,6 +70,8 @@ impl World {
         home.set("platforms.telegram.extra.base_file_url", telegram.base_file_url());
         home.set("platforms.telegram.extra.poll_timeout", 1);
         home.set("dashboard.port", 0);
+        // A review runs in the background, and would take a reply that was scripted for a turn.
+        home.set("memory.flush_min_turns", 0);
         // Previews depend on the clock, so only their own tests have them.
         home.set("streaming.enabled", false);
         home.set("display.tool_progress", "off");
