@@ -45,6 +45,10 @@ impl Scope {
     pub(crate) fn group(address: &Address) -> Self {
         Self::new(format_args!("group:{}:{}", address.platform, address.chat))
     }
+
+    pub(crate) fn is_group(&self) -> bool {
+        self.as_str().starts_with("group:")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
