@@ -9,8 +9,8 @@ mod index;
 mod tests;
 mod words;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use rusqlite::{Connection, Row, params};
@@ -75,6 +75,8 @@ struct Match {
     id: i64,
     at: i64,
     score: f32,
+    /// For a message that no turn wrote: what its original, if it has one, is in `Matches::sayings`.
+    original: Option<u64>,
 }
 
 /// Matches in the order in which they were met, each message once however often it was copied.
@@ -82,6 +84,8 @@ struct Match {
 struct Matches {
     list: Vec<Match>,
     places: HashMap<u64, usize>,
+    /// Each match's session, role and text.
+    sayings: HashSet<u64>,
     hasher: RandomState,
 }
 
@@ -152,6 +156,8 @@ impl Finder<'_> {
             } else {
                 self.collect(&(self.terms.phrases.join(" AND ") + kind), enough, &mut matches)?;
             }
+            // Hermes may give a copy a new time, so an imported one is known by its parent's having the same.
+            matches.list.retain(|found| found.original.is_none_or(|it| !matches.sayings.contains(&it)));
             for together in matches.list.chunks_mut(RANKED_TOGETHER) {
                 together.sort_by(|one, other| match sort {
                     Sort::Best => other.score.total_cmp(&one.score).then(other.at.cmp(&one.at)),
@@ -180,7 +186,7 @@ impl Finder<'_> {
             expression += &format!(" AND ({})", marks.join(" OR "));
         }
         let sql = format!(
-            "SELECT messages.id, created_at, {CONTENT}, scope, role, call_id
+            "SELECT messages.id, created_at, {CONTENT}, scope, role, call_id, session_id, iif(turn_id IS NULL, parent_id, NULL)
              FROM search_index CROSS JOIN messages ON messages.id = search_index.rowid
                                CROSS JOIN sessions ON sessions.id = session_id
              WHERE search_index MATCH ?1 AND (?2 IS NULL OR scope = ?2) AND undone_in IS NULL AND session_id IS NOT ?3
@@ -207,15 +213,20 @@ impl Matches {
             return Ok(());
         }
         // A copy keeps the time of its original. That of a tool's result may be shorter.
-        let identity = self.hasher.hash_one((at, text(3)?, text(4)?, text(5)?.unwrap_or(content)));
+        let saying = self.hasher.hash_one((text(3)?, text(4)?, text(5)?.unwrap_or(content)));
+        let identity = self.hasher.hash_one((saying, at));
+        self.sayings.insert(self.hasher.hash_one((saying, text(6)?)));
+        let original = text(7)?.map(|parent| self.hasher.hash_one((saying, Some(parent))));
         match self.places.entry(identity) {
             Entry::Occupied(place) => {
                 let known = &mut self.list[*place.get()];
-                known.id = known.id.min(id);
+                if id < known.id {
+                    (known.id, known.original) = (id, original);
+                }
             }
             Entry::Vacant(place) => {
                 place.insert(self.list.len());
-                self.list.push(Match { id, at, score: terms.score(content) });
+                self.list.push(Match { id, at, score: terms.score(content), original });
             }
         }
         Ok(())

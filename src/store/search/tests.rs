@@ -133,6 +133,16 @@ fn the_index_follows_changes_and_keeps_no_deleted_text() {
 }
 
 #[test]
+fn an_imported_copy_with_a_new_time_is_not_found_again() {
+    let shelf = Shelf::new();
+    shelf.say("parent", &["tea at four"]);
+    shelf.say("child", &["tea at four", "tea at five"]);
+    shelf.say("other", &["tea at five"]);
+    shelf.sql("UPDATE sessions SET scope = 'a', parent_id = iif(id = 'child', 'parent', NULL)");
+    assert_eq!(shelf.find("a", "tea"), ["tea at five", "tea at five", "tea at four"]);
+}
+
+#[test]
 fn a_wrong_mark_in_the_index_does_not_open_a_scope() {
     let shelf = Shelf::new();
     shelf.say("a", &["tea"]);
