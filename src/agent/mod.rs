@@ -18,6 +18,7 @@ mod prefill;
 pub(crate) mod privacy;
 mod prompt;
 mod reading;
+mod recalling;
 mod review;
 mod routing;
 mod size;
@@ -46,6 +47,7 @@ use crate::config::{Config, Home, Secrets};
 use crate::domain::{Message, SessionKey};
 use crate::knowledge::ContextFiles;
 use crate::knowledge::memory::Memory;
+use crate::knowledge::recall::Recall;
 use crate::model::{Model, Models};
 use crate::store::{Session, Store, StoreError};
 use crate::tools::{Offer, Registry};
@@ -58,6 +60,7 @@ pub(crate) struct Workshop {
     pub(crate) models: Models,
     pub(crate) tools: Arc<Registry>,
     pub(crate) secrets: Secrets,
+    pub(crate) recall: Recall,
     pub(crate) zone: Tz,
     pub(crate) home: Home,
     pub(crate) personalities: preferences::Personalities,
@@ -101,6 +104,7 @@ impl Workshop {
         tools: Arc<Registry>,
         memory: Arc<Memory>,
         platforms: &[Platform],
+        recall: Recall,
         owner_chat: budgets::OwnerChat,
     ) -> Arc<Self> {
         let models = Models::from_config(config).with_store(&store).with_starter(crate::sandbox::start_agent);
@@ -119,6 +123,7 @@ impl Workshop {
             tools,
             spare_threads: Semaphore::new(SPARE_THREADS),
             secrets: config.secrets(),
+            recall,
             zone: zone(config),
             home: config.home().clone(),
             personalities: preferences::Personalities::from_config(config),

@@ -45,7 +45,8 @@ impl Blueprint {
         preferences: &Preferences,
     ) -> Result<Self, StoreError> {
         let offer = workshop.tools.offer(envelope)?;
-        let setting = setting(envelope);
+        let mut setting = setting(envelope);
+        setting.extend(workshop.recall.prompt_block(&envelope.scope).map(|block| format!("\n\n{block}")));
         let instructions: Vec<&str> = workshop
             .instructions
             .iter()

@@ -58,7 +58,8 @@ impl TurnRun<'_> {
             let mut opened = self.open(&letter.post)?;
             opened.post.text = secrets.mask(&opened.post.text).into_owned();
             let talk = store.unheard_talk(self.turn)?;
-            let whole = [&preamble(letter, &talk, *zone), &opened.notes, &opened.post.text]
+            let recalled = self.recalled(letter, &opened.post.text)?;
+            let whole = [&preamble(letter, &talk, *zone), &recalled, &opened.notes, &opened.post.text]
                 .map(String::as_str)
                 .concat();
             let mut text = secrets.mask(&whole).into_owned();

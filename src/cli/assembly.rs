@@ -14,6 +14,7 @@ use crate::cron::Jobs;
 use crate::gateway::media::Media;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
 use crate::knowledge::memory::Memory;
+use crate::knowledge::recall::Recall;
 use crate::knowledge::skills::Skills;
 use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
@@ -89,9 +90,11 @@ impl Assembly {
             mcp: mcp.clone(),
         });
         let mut kit = tools::built_in(&config, &bench, &lasting.runs);
+        let recall = Recall::from_config(&config, &store);
+        kit.tools.extend(recall.tools());
         let platforms: Vec<Platform> =
             PLATFORMS.iter().map(|connector| Platform::new(connector.name)).collect();
-        let memory = Arc::new(Memory::from_config(&config, &platforms));
+        let memory = Arc::new(Memory::from_config(&config, &platforms).mirrored_to(recall.clone()));
         kit.tools.push(tools::memory::tool(&memory, &store));
         let setup = Setup::from_config(&config, &store, PLATFORMS, running);
         let courier =
@@ -102,8 +105,15 @@ impl Assembly {
         let registry = Arc::new(Registry::new(&config, &bench, kit.tools, lasting.mcp.toolboxes()));
         jobs.know_toolsets(&registry);
         let directory = setup.directory.clone();
-        let workshop =
-            Workshop::new(&config, store, registry, memory, &platforms, Box::new(move || directory.home()));
+        let workshop = Workshop::new(
+            &config,
+            store,
+            registry,
+            memory,
+            &platforms,
+            recall,
+            Box::new(move || directory.home()),
+        );
         let mut commands = conversation::commands::common(&workshop);
         commands.extend(gateway::commands(home, &setup, &workshop));
         commands.extend(tools::commands(&workshop.tools));

@@ -56,7 +56,11 @@ pub(super) fn run(home: &Home, prompt: String, yolo: bool) -> Result<(), Failure
         let terminal = Terminal(if yolo { Asking::Waived } else { Asking::Impossible });
         let turn = async {
             interrupted.run_until_cancelled(assembly.mcp.settle()).await;
-            tokio::task::spawn_blocking(move || take_turn(&conversations, prompt, &control, &terminal)).await
+            let exit =
+                tokio::task::spawn_blocking(move || take_turn(&conversations, prompt, &control, &terminal))
+                    .await;
+            interrupted.run_until_cancelled(workshop.recall.settle()).await;
+            exit
         };
         assembly.mcp.run_beside(turn).await.map_err(|error| Failure::Other(error.to_string()))?
     })?;
@@ -102,5 +106,6 @@ fn take_turn(
     let Claimed::Turn(mut turn) = conversations.claim(&lane, true)? else { return Err(lost()) };
     let mut concluded = conversations.run_turn(&mut turn, control, terminal)?.ok_or_else(lost)?;
     conversations.finish(&turn, &mut concluded, &[], None)?;
+    conversations.workshop.recall_session_end(&turn.envelope, &turn.session.id);
     Ok(concluded.exit)
 }

@@ -151,6 +151,7 @@ impl Status {
             Ok(model) => self.model = Some(model.name().to_owned()),
             Err(missing) => self.faults.push(missing.to_string()),
         }
+        self.faults.extend(assembly.conversations.workshop.recall.faults());
         let state = if self.running { "unknown" } else { "stopped" };
         self.platforms.extend(assembly.gateway.platforms().map(|platform| PlatformStatus {
             platform: platform.clone(),

@@ -47,6 +47,7 @@ impl Conversations {
         };
         if let Some(ended) = &turn.after_reset {
             workshop.review_for_memory(&turn.envelope, ended);
+            workshop.recall_session_end(&turn.envelope, &ended.id);
         }
         if turn.hopeless {
             return without_agent(TurnExit::Parked, spent);
@@ -106,6 +107,7 @@ impl Conversations {
         let problem = exit.problem().map(|problem| self.workshop.secrets.mask(&problem).into_owned());
         let ending = Ending { reason, error: problem.as_deref(), last_word: &last_word, spent, parcels, run };
         self.workshop.store.finish_turn(turn, &ending)?;
+        self.workshop.recall_turn(turn, exit);
         match problem {
             Some(problem) => tracing::warn!(%reason, "{problem}"),
             None => tracing::debug!(%reason, "turn ended"),

@@ -213,6 +213,7 @@ impl Gateway {
         if tokio::time::timeout(GRACE, self.tasks.wait()).await.is_err() {
             tracing::warn!("some work did not end in time, and is recovered at the next start");
         }
+        self.conversations.workshop.recall.settle().await;
     }
 
     /// For work that can be dropped at any point.

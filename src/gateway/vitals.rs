@@ -103,6 +103,7 @@ impl Gateway {
         let model = workshop.models.main();
         let mut faults: Vec<String> = model.as_ref().err().map(ToString::to_string).into_iter().collect();
         faults.extend(self.alarms.model_faults());
+        faults.extend(workshop.recall.faults());
         Report {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").to_owned(),

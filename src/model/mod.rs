@@ -10,6 +10,7 @@ mod calls;
 mod catalogue;
 mod chat;
 mod converse;
+mod embeddings;
 mod error;
 mod extras;
 mod failure;
@@ -45,6 +46,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 pub(crate) use acp::{Child, Program};
+pub(crate) use embeddings::Embedder;
 pub(crate) use error::{ModelError, NoModel};
 pub(crate) use http::{cause, is_loopback};
 pub(crate) use login::Login;

@@ -35,6 +35,7 @@ mod media;
 mod memory;
 mod monitoring;
 mod providers;
+mod recall;
 mod receiving;
 mod reloads;
 mod rendering;

@@ -196,6 +196,7 @@ impl Attempt<'_> {
                 }
                 outcome => outcome,
             }?;
+            workshop.recall_compression(self.envelope, &self.session.id, leaving);
             let todo = tools::open_todos(&workshop.store, &self.session.id)?;
             Ok(scribe::framed(&workshop.secrets.mask(&summary), todo))
         })

@@ -16,8 +16,13 @@ pub(super) async fn all(assembly: &Assembly, config: &Config) -> Vec<Verdict> {
     let platforms = join_all(PLATFORMS.iter().map(|connector| platform(assembly, config, connector)));
     let enabled = Settings::all(config).into_iter().filter(|server| server.enabled);
     let servers = stream::iter(enabled).map(|server| mcp_server(assembly, server)).buffered(SERVERS_AT_ONCE);
-    let (model, platforms, sandbox, servers) =
-        tokio::join!(model(assembly), platforms, sandbox(assembly), servers.collect::<Vec<_>>());
+    let (model, platforms, sandbox, recall, servers) = tokio::join!(
+        model(assembly),
+        platforms,
+        sandbox(assembly),
+        recall(assembly),
+        servers.collect::<Vec<_>>()
+    );
     let none = assembly.gateway.platforms().next().is_none().then(|| {
         let variables =
             PLATFORMS.iter().filter_map(|connector| Some(connector.credentials.first()?.variable));
@@ -34,6 +39,7 @@ pub(super) async fn all(assembly: &Assembly, config: &Config) -> Vec<Verdict> {
         .chain(none)
         .chain(platforms.into_iter().flatten())
         .chain([sandbox])
+        .chain(recall)
         .chain(servers)
         .collect()
 }
@@ -77,6 +83,13 @@ async fn sandbox(assembly: &Assembly) -> Verdict {
         Ok(()) => Status::Warn
             .of("sandbox", "terminal.sandbox is off, so owners' commands can read the keys; set it to on"),
     }
+}
+
+async fn recall(assembly: &Assembly) -> Option<Verdict> {
+    Some(match assembly.conversations.workshop.recall.check().await? {
+        Ok(found) => Status::Ok.of("recall", found),
+        Err(problem) => Status::Fail.of("recall", problem),
+    })
 }
 
 async fn mcp_server(assembly: &Assembly, server: Settings) -> Verdict {

@@ -32,6 +32,7 @@ fn new(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError>
     let left = workshop.store.leave_session(&call.envelope.scope, call.key)?;
     if let Some(left) = &left {
         workshop.review_for_memory(call.envelope, left);
+        workshop.recall_session_end(call.envelope, &left.id);
     }
     if !call.arguments.is_empty() {
         title(workshop, call)?;

@@ -13,7 +13,7 @@ pub(crate) use files::{FileError, Target, adopt, entries, erase, folder, merge, 
 pub(crate) use operations::{MemoryError, Operation};
 
 use super::Threat;
-use super::recall::{MemoryWrite, Occasion};
+use super::recall::{MemoryWrite, News, Occasion, Recall};
 use super::scan::scan_memory;
 use crate::config::{Config, Home, Secrets};
 use crate::domain::{Envelope, Parcel, Role, Scope, Source, text};
@@ -27,6 +27,7 @@ const NOTICES: &str = "memory_notifications";
 pub(crate) struct Memory {
     home: Home,
     secrets: Secrets,
+    recall: Recall,
     /// The limits of the targets that are on.
     limits: Vec<(Target, usize)>,
     notices: HashMap<Platform, Notices>,
@@ -67,6 +68,7 @@ impl Memory {
         Self {
             home: config.home().clone(),
             secrets: config.secrets(),
+            recall: Recall::default(),
             limits: (targets.into_iter())
                 .filter_map(|(target, switch, limit)| {
                     node.get(switch).unwrap_or(true).then_some((target, limit))
@@ -76,6 +78,10 @@ impl Memory {
             nudge_interval: number("nudge_interval", 0, 10),
             flush_min_turns: number("flush_min_turns", 0, 4),
         }
+    }
+
+    pub(crate) fn mirrored_to(self, recall: Recall) -> Self {
+        Self { recall, ..self }
     }
 
     /// Those that are on.
@@ -168,6 +174,10 @@ impl Memory {
         let about_user = target == Target::User;
         let writes: Vec<_> =
             changes.into_iter().map(|(old, new)| MemoryWrite { about_user, old, new }).collect();
+        for MemoryWrite { old, new, .. } in &writes {
+            let [old, new] = [old, new].map(|entry| Some(self.secrets.mask(entry.as_ref()?).into_owned()));
+            self.recall.tell(occasion.clone(), News::Memory(MemoryWrite { about_user, old, new }));
+        }
         Ok(writes)
     }
 

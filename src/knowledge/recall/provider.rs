@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::domain::{Scope, SessionId, Speaker, ToolError, ToolSpec};
+use crate::domain::{Envelope, Scope, SessionId, Speaker, ToolError, ToolSpec};
 use crate::store::StoreError;
 
 /// A provider keeps each scope's data apart, and gives back only that of the scope that it is asked about.
@@ -13,6 +13,11 @@ use crate::store::StoreError;
 pub(crate) trait Provider: Send + Sync {
     /// The key or setting that it lacks, and how to supply it. It is not used meanwhile.
     fn missing(&self) -> Option<String> {
+        None
+    }
+
+    /// What it is working without just now, for `status`. Does not block.
+    fn trouble(&self) -> Option<String> {
         None
     }
 
@@ -77,6 +82,12 @@ pub(crate) struct Occasion {
     pub(crate) session: SessionId,
     /// In a group's scope, one of several.
     pub(crate) speaker: Speaker,
+}
+
+impl Occasion {
+    pub(crate) fn of(envelope: &Envelope, session: &SessionId) -> Self {
+        Self { scope: envelope.scope.clone(), session: session.clone(), speaker: envelope.speaker.clone() }
+    }
 }
 
 /// A message as people saw it: no tool calls, and nothing that the gateway added.

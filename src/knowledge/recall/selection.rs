@@ -12,8 +12,11 @@ const KEY: &str = "memory.provider";
 /// Reads the provider's settings, and makes no call.
 type Build = fn(&Config, &Store) -> Arc<dyn Provider>;
 
-const PROVIDERS: &[(&str, Build)] =
-    &[("honcho", super::remote::honcho), ("supermemory", super::remote::supermemory)];
+const PROVIDERS: &[(&str, Build)] = &[
+    ("holographic", super::holographic::build),
+    ("honcho", super::remote::honcho),
+    ("supermemory", super::remote::supermemory),
+];
 
 pub(super) fn chosen(config: &Config, store: &Store) -> Option<(&'static str, Arc<dyn Provider>)> {
     let written = config.get::<String>(KEY)?.trim().to_lowercase();
