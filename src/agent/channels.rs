@@ -1,17 +1,19 @@
-//! A prompt or model of its own for a chat or topic: `channel_prompts` and `channel_overrides`.
+//! A prompt, model or skills of its own for a chat or topic: `channel_prompts`, `channel_overrides` and
+//! `channel_skill_bindings`.
 
 use std::collections::HashMap;
 
 use petasos_adapter::Platform;
 
 use crate::config::Config;
-use crate::domain::Envelope;
+use crate::domain::{Envelope, Role};
 use crate::model::{Models, Selection};
 
 #[derive(Default)]
 pub(super) struct Channels {
     prompts: HashMap<(Platform, String), String>,
     models: HashMap<(Platform, String), Selection>,
+    skills: HashMap<(Platform, String), Vec<String>>,
 }
 
 impl Channels {
@@ -19,6 +21,18 @@ impl Channels {
         let mut channels = Self::default();
         for platform in platforms {
             let section = config.platform(platform.as_str());
+            for binding in section.node("channel_skill_bindings").items() {
+                match (binding.get::<String>("id"), binding.first::<Vec<String>>(&["skills", "skill"])) {
+                    (Some(id), Some(names)) => {
+                        channels
+                            .skills
+                            .entry((platform.clone(), id.trim().to_owned()))
+                            .or_default()
+                            .extend(names);
+                    }
+                    _ => binding.warn("", "needs a chat's `id`, and `skills`"),
+                }
+            }
             let overrides = section.node("channel_overrides").entries();
             let prompts =
                 section.node("channel_prompts").entries().into_iter().map(|(id, node)| (id, node.value()));
@@ -41,6 +55,13 @@ impl Channels {
 
     pub(super) fn prompt(&self, envelope: &Envelope) -> Option<&String> {
         find(&self.prompts, envelope)
+    }
+
+    /// A guest's turn goes without them.
+    pub(super) fn skills(&self, envelope: &Envelope) -> &[String] {
+        find(&self.skills, envelope)
+            .filter(|_| envelope.speaker.role > Role::Guest)
+            .map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn model(&self, envelope: &Envelope) -> Option<&Selection> {

@@ -22,6 +22,7 @@ mod recalling;
 mod review;
 mod routing;
 mod size;
+mod skills;
 mod title;
 mod turn;
 
@@ -166,7 +167,7 @@ impl Agent {
         let system = match frozen {
             Some(system) => system,
             None => {
-                let system = blueprint.system_prompt(workshop);
+                let system = blueprint.system_prompt(workshop, &session.id);
                 store.freeze_prompt(session, &blueprint.signature, &system)?;
                 system
             }

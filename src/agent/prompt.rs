@@ -6,7 +6,7 @@ use chrono::Utc;
 use sha2::{Digest, Sha256};
 
 use super::{Preferences, Workshop};
-use crate::domain::{Envelope, Role};
+use crate::domain::{Envelope, Role, SessionId};
 use crate::knowledge;
 use crate::model::Model;
 use crate::store::StoreError;
@@ -57,7 +57,7 @@ impl Blueprint {
             .collect();
         let instructions = instructions.join("\n\n");
         let mut hasher = Sha256::new_with_prefix(offer.digest);
-        for input in [model.id(), &setting, &instructions] {
+        for input in [model.id(), &setting, &instructions, &workshop.channels.skills(envelope).join(",")] {
             hasher.update(input.len().to_le_bytes());
             hasher.update(input);
         }
@@ -72,13 +72,15 @@ impl Blueprint {
     }
 
     /// From the most widely shared to the least, so that sessions share a cached prefix too.
-    pub(super) fn system_prompt(&self, workshop: &Workshop) -> String {
+    pub(super) fn system_prompt(&self, workshop: &Workshop, session: &SessionId) -> String {
         let stable = [
             knowledge::persona(&workshop.home),
             CONDUCT.to_owned(),
             self.model.guidance().filter(|_| !self.offer.specs.is_empty()).unwrap_or_default().to_owned(),
             self.offer.guidance.join("\n"),
+            workshop.tools.skill_index(&self.offer, &self.envelope),
             self.setting.clone(),
+            workshop.bound_skills(&self.envelope, session),
         ];
         let context = [
             self.instructions.clone(),

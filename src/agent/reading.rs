@@ -58,10 +58,11 @@ impl TurnRun<'_> {
             let mut opened = self.open(&letter.post)?;
             opened.post.text = secrets.mask(&opened.post.text).into_owned();
             let talk = store.unheard_talk(self.turn)?;
-            let recalled = self.recalled(letter, &opened.post.text)?;
-            let whole = [&preamble(letter, &talk, *zone), &recalled, &opened.notes, &opened.post.text]
-                .map(String::as_str)
-                .concat();
+            let (recalled, skills) = (self.recalled(letter, &opened.post.text)?, self.skills_for(letter));
+            let whole =
+                [&preamble(letter, &talk, *zone), &recalled, &skills, &opened.notes, &opened.post.text]
+                    .map(String::as_str)
+                    .concat();
             let mut text = secrets.mask(&whole).into_owned();
             if self.workshop.redacts {
                 text = privacy::redact(&text, letter.envelope.speaker.id.as_str(), privacy::salt(store)?);

@@ -93,13 +93,14 @@ impl TurnRun<'_> {
             self.settle_calls(store.open_calls(self.turn)?)?;
         }
         self.read(&self.turn.unread.clone())?;
-        for _ in self.turn.steps..self.workshop.most_steps {
+        for steps in self.turn.steps..self.workshop.most_steps {
             if self.audience.role() < Some(self.turn.envelope.speaker.role) {
                 return Ok(TurnExit::AccessChanged);
             }
             if let Some(tool) = loop_guard::stuck_on(&self.agent.history) {
                 return Ok(TurnExit::LoopGuard { tool: tool.to_owned() });
             }
+            self.nudge_to_save(steps)?;
             let Completion { reply, hit_output_limit, .. } = self.ask_until_heard()?;
             if reply.calls.is_empty() {
                 return Ok(match exit::is_silence(&reply.text) {
@@ -140,7 +141,7 @@ impl TurnRun<'_> {
         Ok(TurnExit::OutOfSteps { steps: self.workshop.most_steps, summary })
     }
 
-    fn note(&mut self, text: &str) -> Result<(), Break> {
+    pub(super) fn note(&mut self, text: &str) -> Result<(), Break> {
         let note = Message::user(text);
         self.workshop.store.record_note(self.turn, &note)?;
         self.agent.remember(note);

@@ -15,7 +15,6 @@ use crate::gateway::media::Media;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
 use crate::knowledge::memory::Memory;
 use crate::knowledge::recall::Recall;
-use crate::knowledge::skills::Skills;
 use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
 use crate::serve::{health, webhooks};
@@ -80,8 +79,7 @@ impl Assembly {
         let (running, lasting) = running.unzip();
         let home = config.home();
         let store = lasting.map_or_else(|| Store::new(home), |lasting| lasting.store.clone());
-        let sandbox = Arc::new(Sandbox::from_config(&config, folder));
-        let bench = Bench { sandbox, store: store.clone(), secrets: config.secrets() };
+        let bench = Bench::from_config(&config, store.clone(), folder);
         let mcp = Servers::from_config(&config, bench.sandbox.clone());
         let lasting = lasting.cloned().unwrap_or_else(|| Lasting {
             store: store.clone(),
@@ -119,7 +117,7 @@ impl Assembly {
         commands.extend(tools::commands(&workshop.tools));
         commands.extend(kit.commands);
         commands.push(lasting.mcp.reload_command());
-        let hub = Hub::from_config(&config, Arc::new(Skills::from_config(&config)));
+        let hub = Hub::from_config(&config, bench.skills.clone());
         commands.push(hub::command(hub, config.secrets()));
         conversation::commands::add_quick(&mut commands, &config, &bench);
         Ok(Self {

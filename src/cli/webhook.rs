@@ -53,8 +53,8 @@ pub(super) struct Subscription {
     events: Vec<String>,
     #[arg(long, default_value = "", hide_default_value = true)]
     description: String,
-    /// Stored, but not supported
-    #[arg(long, value_delimiter = ',', hide = true)]
+    /// Skills whose instructions stand before the prompt
+    #[arg(long, value_delimiter = ',')]
     skills: Vec<String>,
     /// Where results go: log, PLATFORM, PLATFORM:CHAT or #NAME
     #[arg(long, value_name = "TARGET", default_value = "log")]

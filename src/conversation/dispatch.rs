@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Conversations;
 use crate::domain::{Command, CommandCall, Letter, Outcome, Timing, text};
+use crate::knowledge::skills::{Unusable, slug};
 use crate::store::{LetterKind, Stops, TakenCommand};
 
 /// What a message does when its speaker's turn is under way.
@@ -35,9 +36,14 @@ impl Conversations {
         if let Some(line) = self.expand_alias(letter) {
             letter.post.text = line;
         }
-        let Some((name, arguments)) =
-            parse(letter).filter(|(name, arguments)| arguments.is_empty() || self.resembles_command(name))
-        else {
+        // It stays a message, with its files and its quote. The turn loads the skill.
+        let skill = parse(letter).and_then(|(name, _)| self.skill(name, letter));
+        if skill == Some(Ok(())) {
+            return (LetterKind::Queued, Stops::Nothing);
+        }
+        let Some((name, arguments)) = parse(letter).filter(|(name, arguments)| {
+            arguments.is_empty() || skill.is_some() || self.resembles_command(name)
+        }) else {
             return match busy {
                 BusyMode::Steer => (LetterKind::Steer, Stops::Nothing),
                 BusyMode::Queue => (LetterKind::Message, Stops::Nothing),
@@ -99,11 +105,19 @@ impl Conversations {
         let role = letter.envelope.speaker.role;
         let (name, arguments) = parse(letter).unwrap_or_default();
         let Some(command) = self.find(name) else {
+            if let Some(Err(why)) = self.skill(name, letter) {
+                return Err(format!("I cannot use the skill {name}: {why}."));
+            }
+            let skills = self.workshop.tools.skills();
+            let catalogue = skills.current();
+            let skills: Vec<String> =
+                skills.usable(&catalogue, &letter.envelope).map(|skill| slug(&skill.manifest.name)).collect();
             let names = self
                 .commands
                 .iter()
                 .filter(|command| command.least_role <= role)
-                .map(|command| command.name.as_str());
+                .map(|command| command.name.as_str())
+                .chain(skills.iter().map(String::as_str));
             let hint =
                 text::nearest(name, names).map_or_else(String::new, |near| format!(" Did you mean /{near}?"));
             return Err(format!("I do not know /{name}.{hint} /help lists what I do."));
@@ -131,6 +145,15 @@ impl Conversations {
 
     fn find(&self, name: &str) -> Option<&Command> {
         self.commands.iter().find(|command| command.answers_to(name))
+    }
+
+    /// Whether the skill of this name can be used. `None` if a command has the name, or the speaker is to
+    /// know of no such skill.
+    fn skill(&self, name: &str, letter: &Letter) -> Option<Result<(), Unusable>> {
+        let found =
+            self.find(name).is_none().then(|| self.workshop.tools.skills().find(name, &letter.envelope))?;
+        Some(found.map(drop))
+            .filter(|found| !matches!(found, Err(Unusable::Guest | Unusable::Unknown { .. })))
     }
 
     fn expand_alias(&self, letter: &Letter) -> Option<String> {

@@ -47,12 +47,15 @@ impl Jobs {
     pub(crate) fn start(&self, turn: &Turn, control: &Control, now: Timestamp) -> Result<Start, StoreError> {
         let Some((job, run)) = self.run_in(&turn.lane)? else { return Ok(Start::Done(Outcome::Stopped)) };
         let plan = &job.plan;
+        let missing = self.bench.skills.problems(&plan.skills, &turn.envelope);
+        let has_no_task = plan.prompt.is_empty() && !missing.is_empty() && missing.len() == plan.skills.len();
         let printed = match &plan.script {
             _ if run.status == RunStatus::Missed => Err(Outcome::Missed),
             _ if plan.reminder => Err(self.reminder(&job, &run, now)),
             _ if plan.base_url.is_some() && !plan.no_agent => Err(Outcome::Failed(
                 "a base_url of its own is not supported: give it a provider and a model".to_owned(),
             )),
+            _ if has_no_task && !plan.no_agent => Err(Outcome::Failed(missing.join(". "))),
             None => Ok(String::new()),
             Some(_) if turn.envelope.speaker.role < Role::Owner => {
                 Err(Outcome::Failed("only an owner's job can have a script".to_owned()))
@@ -73,16 +76,13 @@ impl Jobs {
         )
     }
 
-    /// The one place where a job's prompt is built.
+    /// The one place where a job's prompt is built. The turn puts the errand's skills before it.
     fn prompt(&self, job: &Job, printed: &str) -> Result<String, StoreError> {
         let plan = &job.plan;
         let mut parts = vec![format!(
             "[The scheduled job \"{}\" is due. Do it now; it is scheduled already.]",
             plan.name
         )];
-        if !plan.skills.is_empty() {
-            parts.push(format!("[It uses these skills: {}.]", plan.skills.join(", ")));
-        }
         for id in &plan.context_from {
             if let Some((other, output)) =
                 self.store.job::<super::plan::Plan>(id)?.zip(self.store.job_output(id)?)

@@ -160,13 +160,15 @@ impl Jobs {
             model: plan.model.clone(),
             provider: plan.provider.clone(),
             toolsets: plan.enabled_toolsets.clone(),
+            skills: if plan.no_agent || plan.reminder { Vec::new() } else { plan.skills.clone() },
             folder: plan.workdir.clone(),
             asking: self.settings.asking,
             ..Errand::new(Source::Cron, &plan.name, targets)
         };
         let kind = if plan.reminder { REMINDER } else { "job" };
         let name = format!("{kind}:{}:{}-{}", job.id, slot.timestamp(), job.revision);
-        (name, Letter { sent_at: slot, ..Letter::new(errand.on_behalf_of(&plan.creator), &plan.prompt) })
+        let envelope = self.bench.skills.warn_in_heading(errand.on_behalf_of(&plan.creator));
+        (name, Letter { sent_at: slot, ..Letter::new(envelope, &plan.prompt) })
     }
 
     pub(crate) fn has_lane(lane: &SessionKey) -> bool {

@@ -9,7 +9,6 @@ use tempfile::TempDir;
 use super::*;
 use crate::config::Home;
 use crate::domain::{SessionKey, Timestamp};
-use crate::sandbox::Sandbox;
 use crate::store::{ClaimTerms, Claimed, JobState, RunStatus};
 
 struct NoChats;
@@ -24,8 +23,7 @@ impl Host for NoChats {
 
 fn start(home: &TempDir, yaml: &str) -> Arc<Jobs> {
     let config = Arc::new(Config::for_test(yaml, ""));
-    let sandbox = Arc::new(Sandbox::from_config(&config, None));
-    let bench = Bench { sandbox, store: Store::new(&Home::at(home.path())), secrets: config.secrets() };
+    let bench = Bench::from_config(&config, Store::new(&Home::at(home.path())), None);
     Jobs::from_config(&config, &bench, NoChats)
 }
 

@@ -31,6 +31,9 @@ pub(crate) struct Errand {
     /// With `Some`, it has no others. Naming one does not turn it on where it is off.
     pub(crate) toolsets: Option<Vec<String>>,
     pub(crate) without_toolsets: Vec<String>,
+    /// Their instructions stand before its task.
+    #[serde(default)]
+    pub(crate) skills: Vec<String>,
     pub(crate) folder: Option<PathBuf>,
     pub(crate) asking: Asking,
 }
@@ -68,6 +71,7 @@ impl Errand {
             provider: None,
             toolsets: None,
             without_toolsets: NEVER_UNATTENDED.map(str::to_owned).into(),
+            skills: Vec::new(),
             folder: None,
             asking: Asking::Impossible,
         }

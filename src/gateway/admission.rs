@@ -200,6 +200,7 @@ impl Gateway {
         let is_it = |name: &str| name.replace('_', "-").eq_ignore_ascii_case(&word.replace('_', "-"));
         let mut commands = self.conversations.commands.iter();
         commands.any(|command| is_it(&command.name) || command.aliases.iter().copied().any(is_it))
+            || self.conversations.workshop.tools.skills().current().find(word).is_some()
     }
 
     fn act_on(self: &Arc<Self>, accepted: Accepted, Arrival { lane, letter, .. }: Arrival) {

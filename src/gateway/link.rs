@@ -105,17 +105,14 @@ impl Link {
             tracing::info!("{}: connected", self.platform);
         }
         if !self.connection.menu_published.swap(true, Ordering::Relaxed) {
-            let featured = gateway.conversations.commands.iter().filter(|command| command.featured);
-            let entries = featured
-                .map(|command| MenuEntry { name: command.name.clone(), summary: command.summary.clone() });
-            let publishing = self.clone().publish_menu(entries.collect());
+            let publishing = self.clone().keep_menu(gateway.latest.clone());
             gateway.in_background(
                 self.connection.retired.clone().run_until_cancelled_owned(publishing).map(drop),
             );
         }
     }
 
-    async fn publish_menu(self: Arc<Self>, entries: Vec<MenuEntry>) {
+    pub(super) async fn publish_menu(&self, entries: Vec<MenuEntry>) {
         let mut backoff = Backoff::new(Duration::from_secs(1), RETRY_REJECTED_AFTER);
         while let Err(error) = self.adapter.publish_menu(&entries).await {
             tracing::warn!("{}: could not publish the command menu: {error}", self.platform);

@@ -25,6 +25,7 @@ mod live;
 mod lock;
 mod manners;
 pub(crate) mod media;
+mod menu;
 pub(crate) mod pairing;
 mod renewal;
 mod send_message;

@@ -31,7 +31,11 @@ pub(crate) struct Sandbox {
     owner_workspace: PathBuf,
     /// Resolved once, so that a link planted later leads nowhere.
     owner_extras: Vec<Grant>,
+    shared: Box<Shared>,
 }
+
+/// More folders that a speaker may read, as paths without links.
+type Shared = dyn Fn(&Envelope) -> Vec<PathBuf> + Send + Sync;
 
 /// A path that a setting asks for.
 struct Wish {
@@ -66,7 +70,12 @@ impl Sandbox {
             terms: Terms::from_config(config, &workspace.grant.path),
             owner_workspace: workspace.grant.path,
             owner_extras: extras.into_iter().map(|wish| wish.grant).collect(),
+            shared: Box::new(|_| Vec::new()),
         }
+    }
+
+    pub(crate) fn sharing(self, folders: impl Fn(&Envelope) -> Vec<PathBuf> + Send + Sync + 'static) -> Self {
+        Self { shared: Box::new(folders), ..self }
     }
 
     /// False with `terminal.sandbox: off`.
@@ -103,6 +112,7 @@ impl Sandbox {
         if is_owner {
             grants.extend(self.owner_extras.iter().flat_map(|extra| fence.split(&extra.path, extra.access)));
         }
+        grants.extend((self.shared)(envelope).iter().flat_map(|folder| fence.split(folder, Access::Read)));
         let checkpoints = self.home.join(CHECKPOINTS).join(name);
         Ok(Space { workspace, home, tmp, checkpoints, is_owner, visiting, confined, grants, fence })
     }

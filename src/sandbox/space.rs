@@ -22,6 +22,21 @@ pub(crate) struct Space {
 }
 
 impl Space {
+    /// For the gateway's own work on files that must stay beneath `folder`, a path without links.
+    pub(crate) fn within(folder: &Path, access: Access) -> Self {
+        Self {
+            workspace: folder.into(),
+            home: folder.into(),
+            tmp: folder.into(),
+            checkpoints: PathBuf::new(),
+            is_owner: false,
+            visiting: false,
+            confined: true,
+            grants: vec![Grant { path: folder.into(), access }],
+            fence: Arc::default(),
+        }
+    }
+
     pub(crate) fn workspace(&self) -> &Path {
         &self.workspace
     }

@@ -3,8 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::config::Secrets;
+use crate::config::{Config, Secrets};
 use crate::domain::{ToolContext, ToolError};
+use crate::knowledge::skills::Skills;
 use crate::sandbox::{Sandbox, Space};
 use crate::store::Store;
 
@@ -13,6 +14,7 @@ pub(crate) struct Bench {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) store: Store,
     pub(crate) secrets: Secrets,
+    pub(crate) skills: Arc<Skills>,
 }
 
 /// Where one call works.
@@ -22,6 +24,14 @@ pub(crate) struct Place {
 }
 
 impl Bench {
+    /// With `folder`, the owner's tools work there instead of in `terminal.cwd`.
+    pub(crate) fn from_config(config: &Config, store: Store, folder: Option<PathBuf>) -> Self {
+        let skills = Arc::new(Skills::from_config(config));
+        let shared = skills.clone();
+        let sandbox = Sandbox::from_config(config, folder).sharing(move |envelope| shared.folders(envelope));
+        Self { sandbox: Arc::new(sandbox), store, secrets: config.secrets(), skills }
+    }
+
     /// In the session's working directory, or in the workspace if there is none or it is gone.
     pub(crate) fn place(&self, context: &ToolContext) -> Result<Place, ToolError> {
         let space = self.sandbox.space(&context.envelope)?;

@@ -14,6 +14,7 @@ pub(crate) mod mcp;
 pub(crate) mod memory;
 mod registry;
 mod session_search;
+mod skills;
 mod terminal;
 mod todo;
 mod toolsets;
@@ -25,6 +26,7 @@ pub(crate) use bench::{Bench, Place};
 pub(crate) use gate::{Cleared, Verdict};
 pub(crate) use listing::commands;
 pub(crate) use registry::{Offer, Registry};
+pub(crate) use skills::MANAGE as SKILL_MANAGE;
 pub(crate) use terminal::Runs;
 pub(crate) use todo::open_todos;
 pub(crate) use web::{run_if_converter, search_services, try_search};
@@ -50,6 +52,8 @@ pub(crate) fn built_in(config: &Config, bench: &Bench, runs: &Arc<Runs>) -> Kit 
     files::register(&mut kit, config, bench);
 
     kit.tools.extend(web::tools(config));
+
+    skills::register(&mut kit, bench);
 
     kit.tools.push(Arc::new(todo::Todo { store: bench.store.clone() }));
     kit.tools.push(Arc::new(session_search::SessionSearch(bench.clone())));

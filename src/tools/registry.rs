@@ -246,6 +246,11 @@ impl Offer {
         }
     }
 
+    pub(super) fn has_toolset(&self, name: &str) -> bool {
+        let direct = self.direct.iter().map(|listed| listed.tool.toolset());
+        direct.chain(self.bridged.iter().map(String::as_str)).any(|set| set.eq_ignore_ascii_case(name))
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
         self.specs.iter().any(|spec| spec.name == name)
     }

@@ -166,8 +166,9 @@ async fn a_repeated_call_that_makes_progress_is_no_loop() {
     for _ in 0..12 {
         world.model.will_call("terminal", json!({"command": "echo tick >> log; wc -l < log"}));
     }
+    world.model.will_say("Twelve.");
 
-    world.telegram.dm(ADA).chats("Count to twelve").await;
+    world.telegram.dm(ADA).asks("Count to twelve").await.has("Twelve.");
 }
 
 #[tokio::test]

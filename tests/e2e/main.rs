@@ -50,6 +50,7 @@ mod service;
 mod settings;
 mod setup;
 mod shell;
+mod skills;
 mod slack;
 mod spend;
 mod streams;

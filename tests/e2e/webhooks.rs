@@ -225,9 +225,9 @@ async fn a_subscription_works_at_once_and_until_it_is_removed() {
     run("webhook remove deploys").await.exits(1);
 
     let file = "webhook_subscriptions.json";
-    world.home.write(file, "\u{feff}{\r\n\"old\": {\"skills\": [\"triage\"], \"deliver\": \"Log\"}}\r\n");
+    world.home.write(file, "\u{feff}{\r\n\"old\": {\"max_body_bytes\": 9, \"deliver\": \"Log\"}}\r\n");
     assert_eq!(sender.post("old", &[], "{}").await.0, 202);
-    run("webhook list").await.stderr.has("old.skills");
+    run("webhook list").await.stderr.has("old.max_body_bytes");
     world.home.write(file, "{broken");
     assert_eq!(sender.post("old", &[], "{}").await.0, 503);
     run("webhook subscribe new").await.exits(78).has(file);
@@ -271,4 +271,16 @@ async fn unsafe_and_unsupported_routes_are_named() {
     world.home.set("platforms.webhook.extra.host", "0.0.0.0");
     world.home.set("platforms.webhook.extra.routes.open.secret", "INSECURE_NO_AUTH");
     world.cli(&["config", "check"]).await.exits(78).has("typo.secret").has("loopback");
+}
+
+#[tokio::test]
+async fn a_guests_route_gets_the_skills_that_it_names_and_no_others() {
+    let (world, sender) =
+        started(json!({"issues": {"skills": ["triage", "gone"], "deliver": "telegram"}})).await;
+    world.home.write("skills/triage/SKILL.md", "Label each issue by its area.");
+    world.home.write("skills/payroll/SKILL.md", "Pay on Fridays.");
+    world.model.will_say("Labelled.");
+    assert_eq!(sender.post("issues", &[], "{}").await.0, 202);
+    world.telegram.dm(ADA).hears("Labelled.").await.has("\"gone\" was not loaded");
+    world.model.last_request().body.to_string().has("by its area").lacks("payroll").lacks("skill_view");
 }

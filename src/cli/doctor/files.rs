@@ -1,4 +1,4 @@
-//! The checks of the home and the machine. They need no readable settings.
+//! The checks of the home and the machine. Only that of the skills needs readable settings.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -9,12 +9,23 @@ use rustix::fs::FileType;
 
 use super::{Status, Verdict};
 use crate::config::{ENV_FILE, Home, User, WalkEntry, YAML_FILE, walk};
+use crate::knowledge::skills::Skills;
 use crate::store::Store;
 
 const NAMED: usize = 5;
 /// Below this, messages cannot be stored for long.
 const LEAST_ROOM_MB: u64 = 32;
 const AMPLE_ROOM_MB: u64 = 512;
+
+pub(super) fn skills(skills: &Skills) -> Vec<Verdict> {
+    let catalogue = skills.current();
+    let broken = catalogue.broken.iter().map(|broken| Status::Warn.of("skills", broken));
+    let usable: Vec<_> = catalogue.skills().filter(|skill| skills.admits(skill, "").is_ok()).collect();
+    let needs =
+        usable.iter().filter_map(|it| Some(format!("; {} needs {}", it.manifest.name, skills.lacks(it)?)));
+    let summary = format!("{} loaded{}", usable.len(), needs.collect::<String>());
+    broken.chain((!usable.is_empty()).then(|| Status::Ok.of("skills", summary))).collect()
+}
 
 /// Finds what another user left in the home, and the home's own user cannot use.
 pub(super) fn ownership(home: &Home, user: &User, fix: bool) -> Vec<Verdict> {

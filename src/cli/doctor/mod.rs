@@ -74,6 +74,7 @@ impl Command {
             Ok((assembly, config)) => {
                 verdicts.extend(assembly.warnings.iter().map(|warning| Status::Warn.of("settings", warning)));
                 verdicts.push(Status::Ok.of("settings", home.path().display()));
+                verdicts.extend(files::skills(assembly.conversations.workshop.tools.skills()));
                 verdicts.extend(runtime::until_interrupted(async {
                     Ok(services::all(&assembly, &config).await)
                 })?);

@@ -6,8 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::manifest::{self, Manifest, slug};
-use super::{SKILL_FILE, bundled};
-use crate::config::read_text;
+use super::{SKILL_FILE, bundled, files};
 
 const DEEPEST: usize = 6;
 const MOST_FOLDERS: usize = 20_000;
@@ -57,12 +56,21 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub(super) fn read(installed: &Path, external: &[PathBuf]) -> Self {
         let mut catalogue = Self::default();
+        // Members write in `scopes`, and the home's own files are no skill's.
+        let home = installed.parent().and_then(|home| home.canonicalize().ok());
+        let is_private = |real: &Path| {
+            home.as_ref().is_some_and(|home| home.starts_with(real) || real.starts_with(home.join("scopes")))
+        };
         let written = [(installed, Shelf::Installed)].into_iter();
         let mut roots: Vec<(PathBuf, Shelf)> = Vec::new();
         for (root, shelf) in written.chain(external.iter().map(|root| (root.as_path(), Shelf::External))) {
             catalogue.watch(root);
             match root.canonicalize() {
                 Ok(real) if roots.iter().any(|(known, _)| real == *known) => {}
+                Ok(real) if is_private(&real) => {
+                    catalogue
+                        .refuse(root, "the folder holds people's files; name one with only skills".into());
+                }
                 Ok(real) => roots.push((real, shelf)),
                 Err(error) if error.kind() == ErrorKind::NotFound && !root.is_symlink() => {}
                 Err(error) => catalogue.refuse(root, format!("the folder cannot be read: {error}")),
@@ -124,7 +132,7 @@ impl Catalogue {
             for entry in entries.iter().rev() {
                 let (path, name) = (entry.path(), name_of(&entry.path()));
                 let supports = file.is_some() && SUPPORT_FOLDERS.contains(&name.as_str());
-                if name.starts_with('.') || NOT_SKILLS.contains(&name.as_str()) || supports {
+                if is_clutter(&name) || supports {
                     continue;
                 }
                 match entry.file_type() {
@@ -148,14 +156,10 @@ impl Catalogue {
     }
 
     fn load(&mut self, root: &Path, folder: &Path, shelf: Shelf, file: &str) {
-        let path = folder.join(file);
-        self.watch(&path);
-        if path.is_symlink() && !path.canonicalize().is_ok_and(|real| real.starts_with(folder)) {
-            return self.refuse(folder, format!("{file} is a link out of its folder; put a copy there"));
-        }
-        match read_text(&path) {
+        self.watch(&folder.join(file));
+        match files::read(folder, file.as_ref()) {
             Ok(text) => self.add(root, folder, shelf, file, &text),
-            Err(error) => self.refuse(folder, error.to_string()),
+            Err(error) => self.refuse(folder, format!("{file} cannot be used: {error}")),
         }
     }
 
@@ -190,6 +194,10 @@ impl Catalogue {
 
 fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+}
+
+pub(super) fn is_clutter(name: &str) -> bool {
+    name.starts_with('.') || NOT_SKILLS.contains(&name)
 }
 
 pub(super) fn name_of(path: &Path) -> String {

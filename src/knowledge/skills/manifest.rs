@@ -67,8 +67,10 @@ pub(crate) fn parse(text: &str, folder: &str) -> Result<(Manifest, String), Flaw
     if yaml.len() > LARGEST_FRONTMATTER {
         return Err(Flaw::FrontmatterTooLarge);
     }
-    let fields = config::yaml_as_text(yaml)
-        .or_else(|problem| config::yaml_as_text(&requoted(yaml)).map_err(|_| Flaw::Yaml(problem)))?;
+    let fields = match config::yaml_as_text(yaml) {
+        Ok(fields) if !is_misread(yaml, &fields) => fields,
+        first => config::yaml_as_text(&requoted(yaml)).or(first).map_err(Flaw::Yaml)?,
+    };
     let body = body.trim();
     let (name, description) = (line(&fields, "name")?, line(&fields, "description")?);
     let complete = name.is_some() && description.is_some();
@@ -126,6 +128,16 @@ fn split(text: &str) -> Result<(&str, &str), Flaw> {
     }
     let (rule, end) = lines.find(|(line, _)| is_rule(line)).ok_or(Flaw::Unclosed)?;
     Ok((&text[..end - rule.len()], &text[end..]))
+}
+
+/// YAML takes `[beta]` for a list, and `issue #12` for a word and a comment.
+fn is_misread(yaml: &str, fields: &Value) -> bool {
+    let read = at(fields, "description");
+    let written = yaml.lines().filter_map(|line| line.strip_prefix("description:"));
+    let mut rests = written.filter_map(|line| line.trim_start().strip_prefix(read.as_str()?));
+    let is_tag =
+        |rest: &str| rest.strip_prefix(" #").is_some_and(|tag| tag.starts_with(char::is_alphanumeric));
+    read.is_array() || read.is_object() || rests.any(is_tag)
 }
 
 /// Many published skills have `description: Use when: …`, which is not YAML, and other agents take it.

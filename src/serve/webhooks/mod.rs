@@ -28,6 +28,7 @@ use crate::agent::Workshop;
 use crate::config::Secrets;
 use crate::domain::{Envelope, Errand, Letter, Parcel, Role, Scope, Source, Speaker, Target, text};
 use crate::gateway::Directory;
+use crate::knowledge::skills::Skills;
 use crate::store::{Started, Store, WebhookWork};
 use payload::{Payload, Reading};
 
@@ -40,6 +41,7 @@ pub(crate) struct Webhooks {
     directory: Directory,
     store: Store,
     secrets: Secrets,
+    skills: Arc<Skills>,
     /// When each route's minute began, and its requests since.
     windows: DashMap<String, (Instant, u64)>,
     /// When each route last had a refusal logged.
@@ -58,7 +60,16 @@ enum Refusal {
 impl Webhooks {
     pub(crate) fn new(settings: Settings, directory: Directory, workshop: &Workshop) -> Self {
         let (store, secrets) = (workshop.store.clone(), workshop.secrets.clone());
-        Self { settings, directory, store, secrets, windows: DashMap::new(), complaints: DashMap::new() }
+        let skills = workshop.tools.skills().clone();
+        Self {
+            settings,
+            directory,
+            store,
+            secrets,
+            skills,
+            windows: DashMap::new(),
+            complaints: DashMap::new(),
+        }
     }
 
     /// What the port needs.
@@ -138,6 +149,7 @@ impl Webhooks {
             // A stranger's words must not reach an owner's next turn unasked.
             mirrored: route.mirrored,
             toolsets: route.toolsets.clone(),
+            skills: route.skills.clone(),
             ..Errand::new(Source::Webhook, &format!("Webhook {name}"), targets)
         };
         let prompt = format!(
@@ -146,7 +158,7 @@ impl Webhooks {
             payload.fill(route.prompt.as_deref().unwrap_or("{__raw__}"), Reading::Prompt)
         );
         let envelope = errand.on_behalf_of(&Envelope { speaker, scope, ..Envelope::terminal() });
-        Letter::new(envelope, self.secrets.mask(&prompt))
+        Letter::new(self.skills.warn_in_heading(envelope), self.secrets.mask(&prompt))
     }
 
     fn refuse(&self, name: &str, refusal: Refusal) -> Response<String> {

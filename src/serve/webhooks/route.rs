@@ -8,7 +8,7 @@ use crate::domain::{Envelope, Role, Target};
 use crate::gateway::{Directory, TargetError};
 
 const NO_AUTH: &str = "INSECURE_NO_AUTH";
-pub(super) const KEYS: [&str; 11] = [
+pub(super) const KEYS: [&str; 12] = [
     "secret",
     "description",
     "events",
@@ -19,6 +19,7 @@ pub(super) const KEYS: [&str; 11] = [
     "mirror_to_session",
     "role",
     "toolsets",
+    "skills",
     "created_at",
 ];
 /// Hermes's keys without which a route would act on events that it is meant to drop.
@@ -37,6 +38,7 @@ pub(crate) struct Route {
     pub(super) mirrored: bool,
     pub(crate) role: Role,
     pub(super) toolsets: Option<Vec<String>>,
+    pub(super) skills: Vec<String>,
 }
 
 /// Why a route cannot be served.
@@ -86,6 +88,7 @@ impl Route {
             mirrored: fields.flag("mirror_to_session")?,
             role,
             toolsets: fields.list("toolsets")?,
+            skills: fields.list("skills")?.unwrap_or_default(),
         };
         if route.secret.is_none() && (role != Role::Guest || !settings.address.ip().is_loopback()) {
             return Err(wrong(
