@@ -13,6 +13,7 @@ mod doctor;
 mod failure;
 mod gateway;
 mod help;
+mod import;
 mod log_files;
 mod logging;
 mod logs;
@@ -122,6 +123,9 @@ enum Command {
     /// Keep several separate agents
     #[command(subcommand)]
     Profile(profile::Command),
+    /// Move in from Hermes Agent
+    #[command(subcommand)]
+    Import(import::Command),
     /// Save the home in one file, also while the gateway runs
     Backup(backup::Command),
     /// Put a backup in place
@@ -177,6 +181,7 @@ fn run(Arguments { profile, prompt, yolo, command }: Arguments) -> Result<(), Fa
             Command::Setup(command) => command.run(&home()?),
             Command::Doctor(command) => command.run(&home_as_caller()?),
             Command::Profile(command) => command.run(profile.as_deref()),
+            Command::Import(command) => command.run(profile.as_deref()),
             Command::Backup(command) => command.run(&home_as_caller()?),
             Command::Restore(command) => command.run(&home_as_caller()?),
             Command::Completions { shell } => completions::print(shell),

@@ -24,6 +24,7 @@ mod user;
 mod variables;
 mod view;
 mod walk;
+pub(crate) mod written;
 mod yaml;
 
 pub(crate) use change::{Change, is_variable};

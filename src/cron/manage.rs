@@ -297,7 +297,7 @@ pub(super) fn complete_if_spent(job: &mut Job, now: Timestamp) {
     }
 }
 
-fn enter(job: &mut Job, state: JobState, now: Timestamp) {
+pub(super) fn enter(job: &mut Job, state: JobState, now: Timestamp) {
     if job.state != state {
         (job.state, job.state_since, job.paused_reason, job.next_run_at) = (state, now, None, None);
     }

@@ -5,6 +5,7 @@
 
 mod alarm;
 mod command;
+mod hermes;
 mod manage;
 mod output;
 mod plan;

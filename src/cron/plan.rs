@@ -25,7 +25,7 @@ pub(crate) type Job = StoredJob<Plan>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub(crate) name: String,
-    pub(super) creator: Envelope,
+    pub(crate) creator: Envelope,
     pub(crate) schedule: Schedule,
     /// Without one, the job follows the setting `timezone`.
     pub(super) timezone: Option<String>,
@@ -182,7 +182,7 @@ impl Jobs {
         Ok(())
     }
 
-    fn apply_task(&self, plan: &mut Plan, change: &Change) -> Result<(), JobError> {
+    pub(super) fn apply_task(&self, plan: &mut Plan, change: &Change) -> Result<(), JobError> {
         if let Some(words) = given(&change.reminder).or(given(&change.prompt)) {
             if words.chars().count() > LONGEST_PROMPT {
                 return refuse(format!(
@@ -229,7 +229,7 @@ impl Jobs {
         refuse(problem.to_owned())
     }
 
-    fn check_for_member(&self, plan: &Plan, now: Timestamp) -> Result<(), JobError> {
+    pub(super) fn check_for_member(&self, plan: &Plan, now: Timestamp) -> Result<(), JobError> {
         let for_owners = [
             ("a script", plan.script.is_some()),
             ("a workdir", plan.workdir.is_some()),
@@ -285,7 +285,7 @@ impl Jobs {
     }
 
     /// Other people can rename chats, so a name is looked up only once.
-    fn pinned(&self, deliver: &str, creator: &Envelope) -> Result<String, JobError> {
+    pub(super) fn pinned(&self, deliver: &str, creator: &Envelope) -> Result<String, JobError> {
         let mut entries = Vec::new();
         for entry in list("deliver", &[deliver.to_owned()])?
             .into_iter()

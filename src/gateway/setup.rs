@@ -14,7 +14,8 @@ use super::link::Link;
 use super::upkeep::Upkeep;
 use crate::config::Config;
 use crate::conversation::KeyRules;
-use crate::store::Store;
+use crate::domain::{Origin, Role, Scope, SessionKey, Speaker};
+use crate::store::{Pairing, Store, StoreError};
 
 pub(crate) struct Setup {
     pub(super) links: Arc<[Arc<Link>]>,
@@ -66,5 +67,28 @@ impl Setup {
 
     pub(crate) fn platforms(&self) -> impl Iterator<Item = &Platform> {
         self.links.iter().map(|link| &link.platform)
+    }
+
+    /// The role, scope and lane that a message would have. A stranger has no role, and a guest's scope.
+    pub(crate) fn place(
+        &self,
+        speaker: &Speaker,
+        origin: &Origin,
+    ) -> Result<(Option<Role>, Scope, SessionKey), StoreError> {
+        let role = self.access.role(speaker, origin)?;
+        let scope = match role {
+            _ if origin.is_group() => Scope::group(&origin.address),
+            Some(Role::Owner) => Scope::owner(),
+            _ => Scope::person(&speaker.platform, &speaker.id),
+        };
+        Ok((role, scope, self.keys.key(&origin.address, origin.kind, &speaker.id)))
+    }
+
+    pub(crate) fn names_an_owner(&self) -> bool {
+        self.access.owner_named
+    }
+
+    pub(crate) fn describe_access(&self, platform: &Platform, paired: &[Pairing]) -> String {
+        self.access.describe(platform, paired)
     }
 }

@@ -14,6 +14,7 @@ mod database;
 mod errands;
 mod error;
 mod facts;
+mod import;
 mod inbox;
 mod job_runs;
 mod jobs;
@@ -51,6 +52,9 @@ pub(crate) use compression::{Carried, Entry};
 pub(crate) use condition::{Queues, Tokens};
 pub(crate) use error::StoreError;
 pub(crate) use facts::{Fact, FactFilter, FactId, MOST_FACTS, Phrases, StoredFact, fact_words};
+pub(crate) use import::{
+    Fate, ForeignDatabase, ForeignError, ImportedMessage, ImportedSession, Standing, copy_database,
+};
 pub(crate) use inbox::{Accepted, Arrival, LetterId, LetterKind, Stops};
 pub(crate) use job_runs::{DeliveryStatus, JobRun, NewRun, RunEnd, RunStatus};
 pub(crate) use jobs::{JobId, JobState, JobStep, StoredJob};

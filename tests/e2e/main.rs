@@ -26,6 +26,7 @@ mod doctor;
 mod exits;
 mod fakes;
 mod groups;
+mod import;
 mod installing_skills;
 mod layout;
 mod live;

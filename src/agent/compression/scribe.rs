@@ -44,6 +44,8 @@ impl Scribe<'_> {
         let (earlier, news): (Vec<&Entry>, Vec<&Entry>) = leaving.iter().partition(|entry| entry.sums_up);
         let mut summary = match earlier.first().map(|entry| &entry.message) {
             Some(Message::User { text, .. }) => text.trim_start_matches(PREFACE).to_owned(),
+            // An imported one.
+            Some(Message::Assistant(reply)) => reply.text.clone(),
             _ => String::new(),
         };
         let transcript: String = news.iter().map(|entry| written_out(&entry.message)).collect();

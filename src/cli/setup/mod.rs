@@ -13,7 +13,7 @@ use clap::{Args, ValueEnum};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::assembly::{self, Assembly};
-use super::{Failure, ask, config, output, runtime};
+use super::{Failure, ask, config, import, output, runtime};
 use crate::config::{Change, Config, Home, Secrets};
 
 #[derive(Args)]
@@ -83,6 +83,9 @@ impl Command {
                            See `petasos setup --help`";
             return Err(Failure::Usage(problem.to_owned()));
         }
+        if self.part.is_none() && wizard.moved_in()? {
+            return Ok(());
+        }
         runtime::until_interrupted(async {
             for part in parts {
                 match part {
@@ -110,6 +113,25 @@ impl Command {
 }
 
 impl Wizard<'_> {
+    /// Offers a Hermes home to one that has no model yet, and says whether it was imported.
+    fn moved_in(&self) -> Result<bool, Failure> {
+        let is_new = || Config::load(self.home).is_ok_and(|config| !config.node("model").is_set());
+        let Some(hermes) = import::found().filter(|hermes| hermes != self.home && is_new()) else {
+            return Ok(false);
+        };
+        self.say(format_args!(
+            "There is a Hermes home in {}. `{}` brings its settings, conversations and jobs, and leaves it as it is.",
+            hermes.path().display(),
+            self.command("import hermes")
+        ));
+        let question = || runtime::until_interrupted(ask::line("Import it now? [Y/n]", false));
+        let agreed = self.asks && ["", "y", "yes"].contains(&&*question()?.to_lowercase());
+        if agreed {
+            import::run(&hermes, self.home, false)?;
+        }
+        Ok(agreed)
+    }
+
     fn say(&self, text: impl Display) {
         output::note(self.secrets.mask(&text.to_string()));
     }

@@ -1,0 +1,199 @@
+//! Who is let in, and whose each of Hermes's chats is here.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::Utc;
+use petasos_adapter::{Address, ChatId, ChatKind, MessageId, Platform, ThreadId, UserId};
+use serde_json::{Value, json};
+
+use super::{Assembly, Failure, Import, time, word};
+use crate::cli::assembly::PLATFORMS;
+use crate::domain::{Envelope, Origin, Role, SessionKey, Speaker, Timestamp};
+use crate::gateway::Setup;
+use crate::store::KnownChat;
+
+/// Entrances that Hermes records as chats, although no person writes there.
+const NO_CHATS: [&str; 6] = ["local", "cli", "cron", "webhook", "api_server", "homeassistant"];
+/// What Hermes calls a Telegram forum's general topic, which has no id.
+const GENERAL_TOPIC: &str = "1";
+
+/// Hermes's origins, as our gateway would have seen them.
+pub(super) struct Places<'a> {
+    gateway: &'a Setup,
+    /// By Hermes's platform and chat id. A job's origin says less about a chat than a session's does.
+    chats: HashMap<(String, String), Value>,
+    people: BTreeMap<String, (String, Option<Role>)>,
+}
+
+pub(super) struct Place {
+    pub(super) envelope: Envelope,
+    pub(super) key: SessionKey,
+    pub(super) is_admitted: bool,
+}
+
+impl<'a> Places<'a> {
+    pub(super) fn new(assembly: &'a Assembly) -> Self {
+        Self { gateway: &assembly.gateway, chats: HashMap::new(), people: BTreeMap::new() }
+    }
+
+    pub(super) fn remember(&mut self, origin: &Value, place: &Place) {
+        if let Some(chat) = word(&origin["platform"]).zip(word(&origin["chat_id"])) {
+            self.chats.insert(chat, origin.clone());
+        }
+        let speaker = &place.envelope.speaker;
+        if !speaker.id.as_str().is_empty() {
+            let known = self.people.entry(speaker.handle()).or_insert((speaker.name.clone(), None));
+            known.1 = known.1.max(place.is_admitted.then_some(speaker.role));
+        }
+    }
+
+    /// `None` if it is no chat. A speaker who is not on record has an empty id.
+    pub(super) fn of(&self, origin: &Value) -> Result<Option<Place>, Failure> {
+        let Some((platform, chat)) = word(&origin["platform"]).zip(word(&origin["chat_id"])) else {
+            return Ok(None);
+        };
+        if NO_CHATS.contains(&&*platform) {
+            return Ok(None);
+        }
+        let known = self.chats.get(&(platform.clone(), chat.clone())).unwrap_or(&Value::Null);
+        let fact = |name: &str| word(&origin[name]).or_else(|| word(&known[name]));
+        let (mut thread, user) = (word(&origin["thread_id"]), word(&origin["user_id"]));
+        let is_private = fact("chat_type").map_or_else(
+            || match &*platform {
+                "telegram" => !chat.starts_with('-'),
+                "slack" => chat.starts_with('D'),
+                _ => user.as_ref() == Some(&chat),
+            },
+            |kind| kind == "dm",
+        );
+        let user =
+            user.or_else(|| is_private.then(|| fact("user_id").unwrap_or(chat.clone()))).unwrap_or_default();
+        let (kind, chat) = match (&*platform, fact("parent_chat_id")) {
+            _ if is_private => (ChatKind::Dm, chat),
+            ("discord", Some(parent)) if thread.is_some() => (ChatKind::Thread, parent),
+            ("slack", _) => (ChatKind::Channel, chat),
+            ("telegram", _) if thread.is_some() => {
+                thread.take_if(|topic| topic == GENERAL_TOPIC);
+                (ChatKind::Forum, chat)
+            }
+            ("telegram", _) if fact("chat_type").as_deref() == Some("channel") => (ChatKind::Channel, chat),
+            _ => (ChatKind::Group, chat),
+        };
+        let platform = Platform::new(platform);
+        let named = |handle: String| self.people.get(&handle).map(|(name, _)| name.clone());
+        let mut speaker = Speaker {
+            name: word(&origin["user_name"])
+                .or_else(|| named(format!("{platform}:{user}")))
+                .unwrap_or(user.clone()),
+            platform: platform.clone(),
+            id: UserId::new(user),
+            role: Role::Guest,
+            is_bot: false,
+            platform_roles: Vec::new(),
+        };
+        let address = Address { platform, chat: ChatId::new(chat), thread: thread.map(ThreadId::new) };
+        let origin = Origin { address, kind, chat_name: fact("chat_name"), message: MessageId::new("") };
+        let (role, scope, key) = self.gateway.place(&speaker, &origin)?;
+        speaker.role = role.unwrap_or(Role::Guest);
+        let envelope = Envelope { speaker, scope, origin: Some(origin), errand: None };
+        Ok(Some(Place { envelope, key, is_admitted: role.is_some() }))
+    }
+}
+
+fn is_supported(platform: &str) -> bool {
+    PLATFORMS.iter().any(|connector| connector.name == platform)
+}
+
+impl Import {
+    pub(super) fn pairings(&mut self, assembly: &Assembly) -> Result<(), Failure> {
+        let names = |folder: &str| -> Vec<String> {
+            let entries = self.source.join(folder).read_dir().into_iter().flatten().flatten();
+            entries.map(|entry| format!("{folder}/{}", entry.file_name().to_string_lossy())).collect()
+        };
+        // As in Hermes, the older folder wins.
+        let files = Some(names("pairing"))
+            .filter(|files| !files.is_empty())
+            .unwrap_or_else(|| names("platforms/pairing"));
+        let (mut approved, mut all_read) = (Vec::new(), true);
+        for file in files {
+            let Some(platform) = file.rsplit('/').next().and_then(|name| name.strip_suffix("-approved.json"))
+            else {
+                continue;
+            };
+            let people = self.json(&file);
+            all_read &= people.is_some();
+            for (user, entry) in people.unwrap_or_default().as_object().into_iter().flatten() {
+                let (at, name) =
+                    (time(&entry["approved_at"]).unwrap_or_else(Utc::now), word(&entry["user_name"]));
+                match is_supported(platform) {
+                    true => approved.push((at, Platform::new(platform), UserId::new(user.trim()), name)),
+                    false => self
+                        .report
+                        .left(format!("the pairing of {platform}:{user}: petasos lacks that platform")),
+                }
+            }
+        }
+        approved.sort();
+        // With a list unread, nobody can tell who was first.
+        let owner_wanted = all_read && !assembly.gateway.names_an_owner();
+        for (at, platform, user, name) in approved {
+            let here = self.store.paired_role(&platform, &user)?.map(|_| "");
+            let name = name.unwrap_or(user.to_string());
+            let write = || Ok(self.store.import_pairing((&platform, &user), &name, at, owner_wanted)?);
+            let fate = self.bring(&format!("pairing {platform}:{user}"), "", here, write)?;
+            self.report.tell("pairings", user, fate);
+        }
+        Ok(())
+    }
+
+    pub(super) fn chat(&mut self, place: &Place, first_seen: Timestamp) -> Result<(), Failure> {
+        let Envelope { speaker, scope, origin: Some(origin), .. } = &place.envelope else { return Ok(()) };
+        if is_supported(origin.address.platform.as_str()) {
+            let name = match origin.kind {
+                ChatKind::Dm => Some(speaker.name.clone()),
+                ChatKind::Thread => None,
+                _ => origin.chat_name.clone(),
+            };
+            let chat = KnownChat { address: origin.address.clone(), scope: scope.clone(), name };
+            self.report.tell("chats", &origin.address, self.store.import_chat(&chat, first_seen)?);
+        }
+        Ok(())
+    }
+
+    /// The chats in which no conversation is on record.
+    pub(super) fn directory(&mut self, places: &Places) -> Result<(), Failure> {
+        let directory = self.json("channel_directory.json").unwrap_or_default();
+        for (platform, chats) in directory["platforms"].as_object().into_iter().flatten() {
+            for chat in chats.as_array().into_iter().flatten().filter(|chat| chat["thread_id"].is_null()) {
+                let (id, name, kind) = (&chat["id"], &chat["name"], &chat["type"]);
+                let origin = json!({"platform": platform, "chat_id": id, "chat_type": kind, "chat_name": name, "user_name": name});
+                places.of(&origin)?.map_or(Ok(()), |place| self.chat(&place, Utc::now()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_roles(&mut self, assembly: &Assembly, places: &Places) -> Result<(), Failure> {
+        let (mut people, paired) = (places.people.clone(), self.store.pairings()?);
+        for pairing in paired.iter().filter(|pairing| pairing.role.is_some()) {
+            let origin = json!({"platform": pairing.platform, "chat_id": pairing.user_id, "chat_type": "dm", "user_id": pairing.user_id});
+            if let Some(Place { envelope: Envelope { speaker, .. }, .. }) = places.of(&origin)? {
+                people.insert(speaker.handle(), (pairing.user_name.clone(), Some(speaker.role)));
+            }
+        }
+        for platform in assembly.gateway.platforms() {
+            self.report
+                .role(format_args!("On {platform}: {}", assembly.gateway.describe_access(platform, &paired)));
+        }
+        let mut people: Vec<_> = people.into_iter().collect();
+        people.sort_by_key(|(_, (_, role))| std::cmp::Reverse(*role));
+        for (handle, (name, role)) in &people {
+            let role = role.map_or("not admitted".to_owned(), |role| role.to_string());
+            self.report.role(format_args!("{name} ({handle}): {role}"));
+        }
+        if people.iter().any(|(_, (_, role))| *role != Some(Role::Owner)) {
+            self.report.note("Hermes gave everybody its shell and files. Here only an owner has them: see `petasos people role`.");
+        }
+        Ok(())
+    }
+}
