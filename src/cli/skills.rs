@@ -1,6 +1,6 @@
 //! `petasos skills`.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
@@ -123,7 +123,8 @@ impl Command {
             Self::Search { words, source, shown } => search(&hub, &words.join(" "), source, &shown),
             Self::Browse { source, shown } => search(&hub, "", source, &shown),
             Self::Install { source, reference, category, allowed } => {
-                let wish = Wish { written: &source, base: &here(), reference, category: category.as_deref() };
+                let wish =
+                    Wish { written: &source, base: Path::new("."), reference, category: category.as_deref() };
                 let report =
                     runtime::until_interrupted(async { Ok(hub.install(wish, allowed.leave()).await?) })?;
                 output::line(printable(&report))
@@ -135,10 +136,6 @@ impl Command {
             Self::Enable { name } => switch(&config, hub.name_of(&name)?, true),
         }
     }
-}
-
-fn here() -> PathBuf {
-    PathBuf::from(".")
 }
 
 fn list(hub: &Hub, as_json: bool, enabled_only: bool) -> Result<(), Failure> {
@@ -159,8 +156,9 @@ fn list(hub: &Hub, as_json: bool, enabled_only: bool) -> Result<(), Failure> {
 fn search(hub: &Hub, words: &str, source: Option<String>, shown: &Shown) -> Result<(), Failure> {
     // Hermes's word for the configured ones.
     let source = source.filter(|source| source != "all");
-    let mut found =
-        runtime::until_interrupted(async { Ok(hub.search(words, source.as_deref(), &here()).await?) })?;
+    let mut found = runtime::until_interrupted(async {
+        Ok(hub.search(words, source.as_deref(), Path::new(".")).await?)
+    })?;
     found.problems.iter().map(|problem| printable(problem)).for_each(output::note);
     found.offers.truncate(shown.limit.unwrap_or(usize::MAX));
     if shown.json {

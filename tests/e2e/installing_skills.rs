@@ -97,6 +97,19 @@ async fn a_skill_written_here_is_neither_replaced_nor_deleted() {
 }
 
 #[tokio::test]
+async fn a_skill_inside_a_skill_is_named_and_displaces_none() {
+    let world = World::stopped().await;
+    let install = format!("install {}", world.home.path("src").display());
+    world.home.write("src/SKILL.md", skill("venv", "Outer."));
+    world.home.write("src/inner/SKILL.md", skill("Disk Space", "Inner."));
+    skills(&world, &install).await.exits(1).has("Disk Space").has("in use");
+
+    world.home.write("src/inner/SKILL.md", skill("tea", "Inner."));
+    skills(&world, &install).await.success().has("more skills: tea");
+    assert_eq!(row(&world, "venv").await["state"], "enabled");
+}
+
+#[tokio::test]
 async fn a_threat_a_link_or_a_broken_skill_leaves_nothing_behind() {
     let world = World::stopped().await;
     let install = format!("install {}", world.home.path("src").display());
@@ -174,13 +187,20 @@ async fn hubs_of_both_versions_are_searched_and_their_digests_checked() {
         .route("/.well-known/skills/tea/SKILL.md", get(async || skill("tea", "Boil.")))
         .route("/.well-known/skills/tea/references/{file}", get(async || "More"));
     let digest = format!("sha256:{}", hex::encode(Sha256::digest(skill("cocoa", "Stir."))));
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+    world.home.write("mate/SKILL.md", skill("mate", "Sip."));
+    archive.append_dir_all(".", world.home.path("mate")).unwrap();
+    let archive = archive.into_inner().unwrap().finish().unwrap();
+    let packed = format!("sha256:{}", hex::encode(Sha256::digest(&archive)));
     let new = json!({"skills": [
+        {"name": "mate", "type": "archive", "url": "/m.tar.gz", "digest": packed},
         {"name": "cocoa", "description": "A hot drink", "type": "skill-md", "url": "c.md", "digest": digest},
         {"name": "forged", "description": "Cold", "type": "skill-md", "url": "/f.md", "digest": digest},
     ]});
     let new = Router::new()
         .route("/.well-known/agent-skills/index.json", get(async move || new.to_string()))
         .route("/.well-known/agent-skills/c.md", get(async || skill("cocoa", "Stir.")))
+        .route("/m.tar.gz", get(async move || archive.clone()))
         .route("/f.md", get(async || skill("forged", "Other.")));
     let (old, new) = (serve(old).await, serve(new).await);
     skills(&world, "search tea").await.exits(1).has("skills.hubs");
@@ -192,6 +212,7 @@ async fn hubs_of_both_versions_are_searched_and_their_digests_checked() {
     skills(&world, "install tea").await.success();
     assert_eq!(world.home.read("skills/tea/references/a b.md"), "More");
     skills(&world, "update").await.success().has("cocoa is up to date").has("tea is up to date");
+    skills(&world, "install mate").await.success();
     skills(&world, "install forged").await.exits(1).has("digest");
     skills(&world, "install climber").await.exits(1).has("inside");
 

@@ -10,7 +10,7 @@ use super::{SKILL_FILE, bundled, files};
 
 const DEEPEST: usize = 6;
 const MOST_FOLDERS: usize = 20_000;
-const NOT_SKILLS: [&str; 4] = ["node_modules", "venv", "site-packages", "__pycache__"];
+pub(super) const NOT_SKILLS: [&str; 4] = ["node_modules", "venv", "site-packages", "__pycache__"];
 /// In a skill, these hold its files and never another skill.
 pub(super) const SUPPORT_FOLDERS: [&str; 4] = ["references", "templates", "scripts", "assets"];
 

@@ -14,6 +14,7 @@ mod review;
 mod shelf;
 mod source;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,6 +26,7 @@ pub(crate) use command::command;
 pub(crate) use error::HubError;
 pub(crate) use offers::Found;
 
+use super::catalogue::{NOT_SKILLS, SUPPORT_FOLDERS, name_of};
 use super::{SKILL_FILE, Shelf, Skill, Skills, slug};
 use crate::config::{Config, Home, lock_folder};
 use crate::domain::text;
@@ -117,7 +119,7 @@ impl Hub {
             }
         });
         let broken = catalogue.broken.iter().map(|broken| Listed {
-            name: super::catalogue::name_of(&broken.folder),
+            name: name_of(&broken.folder),
             state: "broken",
             problem: Some(broken.to_string()),
             folder: Some(broken.folder.display().to_string()),
@@ -209,8 +211,13 @@ impl Hub {
     }
 
     fn new_place(&self, name: &str, category: &str) -> Result<PathBuf, HubError> {
-        let parent = self.skills.installed.join(slug(category));
-        let place = parent.join(slug(name));
+        // A folder of some names is never searched for skills.
+        let folder = |name: &str| match slug(name) {
+            name if NOT_SKILLS.contains(&name.as_str()) => format!("{name}-skill"),
+            name => name,
+        };
+        let parent = self.skills.installed.join(folder(category));
+        let place = parent.join(folder(name));
         let real = |folder: &Path| folder.canonicalize().ok();
         let catalogue = self.skills.current();
         let is_in_the_way = |skill: &Skill| {
@@ -235,6 +242,7 @@ impl Hub {
         if let Some(old) = old.as_ref().filter(|_| is_current && !leave.overwrite) {
             return standing(&name, old, &changes, place);
         }
+        let inner = self.inner_skills(fetched, &record, place)?;
         // What has not changed was accepted before.
         let review = Review::of(&fetched.package, changes.paths(), Instant::now() + TIME_LIMIT)?;
         if !review.findings.is_empty() && !leave.despite_scan {
@@ -262,6 +270,9 @@ impl Hub {
             Some(_) => format!("Updated {name} ({revision}): {changes}."),
         };
         report.extend(kept.map(|kept| format!(" The old folder is now {}.", kept.display())));
+        if !inner.is_empty() {
+            report += &format!(" It holds more skills: {}.", text::one_line(&inner.join(", "), 500));
+        }
         if review.unread > 0 {
             report += &format!(" Files that are not text, and so not scanned: {}.", review.unread);
         }
@@ -269,6 +280,33 @@ impl Hub {
             report += &format!(" Accepted despite the scan:\n{review}");
         }
         Ok(report)
+    }
+
+    /// The skills in a skill's folders load too, so none of them may displace another unseen.
+    fn inner_skills(
+        &self,
+        fetched: &Fetched,
+        record: &Record,
+        place: &Path,
+    ) -> Result<Vec<String>, HubError> {
+        let catalogue = self.skills.current();
+        let elsewhere = catalogue.skills().filter(|skill| !skill.folder.starts_with(place));
+        let taken: HashSet<String> = elsewhere.map(|skill| slug(&skill.manifest.name)).collect();
+        let name = |path: &String| {
+            let folder = offers::skill_folder(path).filter(|folder| !folder.is_empty())?;
+            let mut parts = folder.split('/');
+            let is_unsearched = SUPPORT_FOLDERS.contains(&parts.clone().next()?)
+                || parts.any(|part| part.starts_with('.') || NOT_SKILLS.contains(&part));
+            let text = String::from_utf8_lossy(fetched.package.get(path).filter(|_| !is_unsearched)?);
+            Some(super::parse(&text, &name_of(Path::new(folder))).ok()?.0.name)
+        };
+        let names: Vec<String> = record.files.keys().filter_map(name).collect();
+        match names.iter().find(|name| taken.contains(&slug(name))) {
+            Some(name) => {
+                Err(HubError::Refused(format!("it holds another skill, {name}, and that name is in use")))
+            }
+            None => Ok(names),
+        }
     }
 
     /// The names of the skills that have a record.
@@ -330,7 +368,7 @@ impl Hub {
         let shelf = self.skills.installed.canonicalize().ok();
         let broken = catalogue.broken.iter().map(|broken| &broken.folder).find(|folder| {
             shelf.as_ref().is_some_and(|shelf| folder.starts_with(shelf) && *folder != shelf)
-                && slug(&super::catalogue::name_of(folder)) == slug(name)
+                && slug(&name_of(folder)) == slug(name)
         });
         match (catalogue.find(name), broken) {
             (Some(skill), _) if skill.shelf == Shelf::Installed => Ok(skill.folder.clone()),

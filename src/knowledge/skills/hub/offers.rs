@@ -73,7 +73,7 @@ impl Source {
 }
 
 /// The folder of which `path` is the `SKILL.md`.
-fn skill_folder(path: &str) -> Option<&str> {
+pub(super) fn skill_folder(path: &str) -> Option<&str> {
     let (folder, file) = path.rsplit_once('/').unwrap_or(("", path));
     file.eq_ignore_ascii_case(SKILL_FILE).then_some(folder)
 }

@@ -116,7 +116,9 @@ impl Draft {
         let old =
             (!exchanged && place.symlink_metadata().is_ok()).then(|| set_aside(shelf, place)).transpose()?;
         if !exchanged && let Err(error) = fs::rename(&self.folder, place) {
-            old.map(|old| fs::rename(old, place));
+            if let Some(old) = old {
+                fs::rename(old, place).ok();
+            }
             return Err(at(place)(error));
         }
         File::open(parent).and_then(|parent| parent.sync_all()).map_err(at(parent))?;
