@@ -245,7 +245,7 @@ fn script_a_long_task(world: &World) {
 
 #[tokio::test]
 async fn a_task_goes_on_across_the_switch_and_across_a_crash_on_either_side_of_it() {
-    let mut world = world_with(json!({})).await;
+    let mut world = world_with(json!({"skills.creation_nudge_interval": 0})).await;
     let ada = world.telegram.dm(ADA);
     let task = "Mend the door, **exactly** as I say.";
     script_a_long_task(&world);
