@@ -12,6 +12,7 @@ use crate::config::{Config, ConfigError, Finding, Home, Secrets};
 use crate::conversation::{self, Conversations};
 use crate::cron::Jobs;
 use crate::gateway::media::Media;
+use crate::gateway::people::People;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
 use crate::knowledge::memory::Memory;
 use crate::knowledge::recall::Recall;
@@ -46,7 +47,7 @@ pub(super) struct Assembly {
 pub(super) struct Lasting {
     store: Store,
     secrets: Secrets,
-    runs: Arc<Runs>,
+    pub(super) runs: Arc<Runs>,
     pub(super) mcp: Arc<Servers>,
 }
 
@@ -135,6 +136,18 @@ impl Assembly {
             // Last, when every part has asked for its keys.
             warnings: config.finish()?,
         })
+    }
+
+    pub(super) fn into_people(self, home: &Home) -> People {
+        let (store, recall) = (self.store().clone(), self.conversations.workshop.recall.clone());
+        People {
+            home: home.clone(),
+            store,
+            setup: self.gateway,
+            sandbox: self.sandbox,
+            jobs: self.jobs,
+            recall,
+        }
     }
 
     pub(super) fn store(&self) -> &Store {

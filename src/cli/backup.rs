@@ -1,7 +1,7 @@
 //! `petasos backup`: a home as a gzipped tar file.
 
 use std::fs::{DirBuilder, File};
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -9,10 +9,11 @@ use clap::Args;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rustix::fs::FileType;
-use tar::{Builder, EntryType, Header, HeaderMode};
+use tar::{Builder, EntryType};
 use tempfile::TempDir;
 
 use super::{Failure, output};
+use crate::config::archive::{append_file, header};
 use crate::config::{DRAFT_PREFIX, Home, User, WalkEntry, walk};
 use crate::domain::text::one_line;
 use crate::store::Store;
@@ -227,22 +228,4 @@ impl Content {
             Self::Nothing => Ok(()),
         }
     }
-}
-
-fn append_file(archive: &mut Builder<impl Write>, path: &Path, file: File) -> io::Result<()> {
-    let (metadata, mut header) = (file.metadata()?, Header::new_gnu());
-    header.set_metadata_in_mode(&metadata, HeaderMode::Complete);
-    // Exactly the announced size, even if the file grows or shrinks meanwhile.
-    archive.append_data(&mut header, path, file.chain(io::repeat(0)).take(metadata.len()))
-}
-
-fn header(kind: EntryType, mode: u32, changed: i64) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode & 0o777);
-    header.set_mtime(changed.max(0).unsigned_abs());
-    header.set_size(0);
-    header.set_uid(0);
-    header.set_gid(0);
-    header
 }

@@ -137,6 +137,10 @@ impl Daemon<'_> {
                     Some(order) = orders.recv() => match order {
                         Order::Reload(answer) => drop(answer.send(self.reload(&mut gateway).await)),
                         Order::Faults(answer) => drop(answer.send(self.faults())),
+                        Order::Dismiss(whose, done) => {
+                            self.lasting.runs.dismiss(&whose).await;
+                            done.send(()).ok();
+                        }
                         Order::Restart(answer) => {
                             let verdict = self.may_restart();
                             let allowed = verdict.is_ok();

@@ -24,6 +24,7 @@ mod one_shot;
 mod outbox;
 mod output;
 mod pairing;
+mod people;
 mod profile;
 mod restore;
 mod runtime;
@@ -91,6 +92,9 @@ enum Command {
     /// Let people in, or out
     #[command(subcommand)]
     Pairing(pairing::Command),
+    /// Set roles, link accounts, and export or erase a person
+    #[command(subcommand)]
+    People(people::Command),
     /// List, export, rename and delete conversations
     #[command(subcommand)]
     Sessions(sessions::Command),
@@ -169,6 +173,7 @@ fn run(Arguments { profile, prompt, yolo, command }: Arguments) -> Result<(), Fa
             Command::Logs(command) => command.run(&home()?),
             Command::Outbox(command) => command.run(&home()?),
             Command::Pairing(command) => command.run(&home()?),
+            Command::People(command) => command.run(&home()?),
             Command::Sessions(command) => command.run(&home()?),
             Command::Usage(command) => command.run(&home()?),
             Command::Cron(command) => command.run(&home()?),

@@ -6,7 +6,7 @@ use petasos_adapter::{Platform, UserId};
 use super::assembly::{self, Assembly};
 use super::{Failure, output};
 use crate::config::Home;
-use crate::domain::text;
+use crate::domain::{Handle, Role, text};
 use crate::gateway::{control, pairing};
 use crate::store::{Pairing, Store};
 
@@ -74,11 +74,15 @@ fn approve(home: &Home, platform: &Platform, code: &str) -> Result<(), Failure> 
 
 fn revoke(home: &Home, platform: &Platform, user: &UserId) -> Result<(), Failure> {
     // First, so that a broken configuration cannot keep anyone in.
-    let was_paired = Store::new(home).revoke_pairing(platform, user)?;
-    if let Some(role) = Assembly::load(home)
+    let store = Store::new(home);
+    let was_paired = store.revoke_pairing(platform, user)?;
+    let configured = Assembly::load(home)
         .ok()
-        .and_then(|assembly| pairing::configured_role(&assembly.gateway, platform, user))
-    {
+        .and_then(|assembly| pairing::configured_role(&assembly.gateway, platform, user));
+    if was_paired && configured != Some(Role::Owner) {
+        store.leave_owners(&Handle { platform: platform.clone(), user: user.clone() })?;
+    }
+    if let Some(role) = configured {
         output::note(format_args!(
             "{platform}:{user} keeps the {role} role, from an allowlist or access.roles: remove them there."
         ));

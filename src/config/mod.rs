@@ -4,6 +4,7 @@
 //! it known. Getters never fail. A bad value reads as unset, and [`Config::finish`] reports it
 //! together with whatever nobody asked for.
 
+pub(crate) mod archive;
 mod change;
 mod convert;
 mod dotenv;

@@ -26,7 +26,7 @@ impl KeyRules {
             ChatKind::Group => "group",
             ChatKind::Forum => "forum",
             ChatKind::Channel => "channel",
-            ChatKind::Thread => "thread",
+            ChatKind::Thread | ChatKind::PrivateThread => "thread",
         };
         let mut parts = vec!["agent:main", address.platform.as_str(), kind, address.chat.as_str()];
         parts.extend(address.thread.as_ref().map(|thread| thread.as_str()));

@@ -42,7 +42,7 @@ impl Asker<'_> {
         let (Self::Chat(asker), creator) = (self, &job.plan.creator) else { return true };
         let own = asker.speaker.handle() == creator.speaker.handle();
         let within_reach = match asker.scope == creator.scope {
-            true => own || asker.speaker.role == Role::Owner,
+            true => own || asker.scope.is_personal() || asker.speaker.role == Role::Owner,
             false => own && !asker.origin.as_ref().is_some_and(Origin::is_group),
         };
         within_reach && creator.speaker.role <= asker.speaker.role

@@ -10,7 +10,7 @@ use crate::config::write_atomically;
 use crate::store::{JobId, JobRun, RunStatus};
 
 impl Jobs {
-    fn output_folder(&self, id: &JobId) -> PathBuf {
+    pub(crate) fn output_folder(&self, id: &JobId) -> PathBuf {
         self.config.home().join("cron/output").join(id.as_str())
     }
 

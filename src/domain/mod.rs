@@ -19,6 +19,6 @@ pub(crate) use exit::ExitReason;
 pub(crate) use ids::{SessionId, SessionKey, Timestamp, TurnId};
 pub(crate) use mail::{Envelope, Letter, Parcel, ParcelId, Replaces, Stopped};
 pub(crate) use message::{Image, Message, Opaque, Reply, ToolCall, Usage};
-pub(crate) use people::{Origin, Role, Scope, Speaker};
+pub(crate) use people::{Handle, Origin, Role, Scope, Speaker};
 pub(crate) use question::{Answer, Asking, Question, button};
 pub(crate) use tool::{Footprint, Need, ShellCommand, Tool, ToolContext, ToolError, ToolSpec, Toolbox};

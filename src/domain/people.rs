@@ -49,6 +49,54 @@ impl Scope {
     pub(crate) fn is_group(&self) -> bool {
         self.as_str().starts_with("group:")
     }
+
+    pub(crate) fn is_personal(&self) -> bool {
+        self.as_str().starts_with("person:")
+    }
+}
+
+/// One account on one platform, written `telegram:7`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Handle {
+    pub(crate) platform: Platform,
+    pub(crate) user: UserId,
+}
+
+impl Handle {
+    /// The scope that it has while it is neither linked nor an owner's.
+    pub(crate) fn scope(&self) -> Scope {
+        Scope::person(&self.platform, &self.user)
+    }
+
+    pub(crate) fn file_name(&self) -> String {
+        self.to_string().chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
+    }
+}
+
+impl std::fmt::Display for Handle {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}:{}", self.platform, self.user)
+    }
+}
+
+impl Serialize for Handle {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+impl std::str::FromStr for Handle {
+    type Err = &'static str;
+
+    fn from_str(written: &str) -> Result<Self, Self::Err> {
+        let is_odd = |c: char| c.is_whitespace() || c.is_control() || c == '*';
+        match written.split_once(':').map(|(platform, user)| (platform.trim(), user.trim())) {
+            Some((platform, user)) if (1..=300).contains(&user.len()) && !user.contains(is_odd) => {
+                Ok(Self { platform: Platform::new(platform.to_lowercase()), user: UserId::new(user) })
+            }
+            _ => Err("write a platform and a user id, as in telegram:7"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +123,10 @@ impl Speaker {
         }
     }
 
+    pub(crate) fn account(&self) -> Handle {
+        Handle { platform: self.platform.clone(), user: self.id.clone() }
+    }
+
     /// As written in `access.roles`, such as `telegram:7`.
     pub(crate) fn handle(&self) -> String {
         format!("{}:{}", self.platform, self.id)
@@ -93,5 +145,13 @@ pub(crate) struct Origin {
 impl Origin {
     pub(crate) fn is_group(&self) -> bool {
         self.kind != ChatKind::Dm
+    }
+
+    /// Of a group. A private thread has fewer readers than its channel, so it is a scope of its own.
+    pub(crate) fn group_scope(&self) -> Scope {
+        match self.kind {
+            ChatKind::PrivateThread => Scope::new(format_args!("group:{}", self.address)),
+            _ => Scope::group(&self.address),
+        }
     }
 }

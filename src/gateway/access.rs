@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use petasos_adapter::{Platform, UserId};
+use petasos_adapter::{Platform, Sender, UserId};
 
 use crate::config::Config;
-use crate::domain::{Origin, Role, Speaker};
+use crate::domain::{Handle, Origin, Role, Speaker};
 use crate::store::{Pairing, Store, StoreError};
 
 const ANYONE: &str = "*";
@@ -17,6 +17,7 @@ enum Strangers {
     Ignore,
 }
 
+#[derive(Clone)]
 pub(super) struct Access {
     pub(super) store: Store,
     doors: HashMap<Platform, Door>,
@@ -24,7 +25,7 @@ pub(super) struct Access {
 }
 
 /// One platform's rules.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Door {
     /// From the allowlists.
     listed: BTreeMap<String, Role>,
@@ -72,33 +73,102 @@ impl Access {
         Self { store: store.clone(), doors, owner_named }
     }
 
-    /// `None` for a stranger. The speaker's own `role` is not consulted.
+    /// `None` for a stranger. The speaker's own `role` is not consulted, and a server's role that they
+    /// have since been seen without no longer counts.
     pub(super) fn role(&self, speaker: &Speaker, origin: &Origin) -> Result<Option<Role>, StoreError> {
-        let Some(door) = self.doors.get(&speaker.platform) else { return Ok(None) };
-        let id = speaker.id.as_str();
+        let roles = &speaker.platform_roles;
+        let by_server_role = match roles.first() {
+            Some(server) if self.has_member_role(&speaker.platform, roles) => {
+                self.store.holds_role(&speaker.handle(), server)?.unwrap_or(true)
+            }
+            _ => false,
+        };
+        self.role_in(&speaker.account(), Some(origin), by_server_role, speaker.is_bot)
+    }
+
+    /// The same for an event that has just come, whose roles are the latest.
+    pub(super) fn role_on_arrival(
+        &self,
+        speaker: &Speaker,
+        origin: &Origin,
+    ) -> Result<Option<Role>, StoreError> {
+        let by_server_role = self.has_member_role(&speaker.platform, &speaker.platform_roles);
+        self.role_in(&speaker.account(), Some(origin), by_server_role, speaker.is_bot)
+    }
+
+    pub(super) fn private_role(&self, account: &Handle) -> Result<Option<Role>, StoreError> {
+        self.role_in(account, None, false, false)
+    }
+
+    /// Or a former owner's chat would go on getting alarms and pairing requests.
+    pub(super) fn release_former_owners(&self) -> Result<(), StoreError> {
+        for account in self.store.accounts_with_owner_chats()? {
+            if self.private_role(&account)? != Some(Role::Owner) {
+                self.store.leave_owners(&account)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps track of those whom a server's role admits, so that their work ends with it.
+    pub(super) fn note_server_roles(&self, platform: &Platform, sender: &Sender) -> Result<(), StoreError> {
+        let matters = self.doors.get(platform).is_some_and(|door| !door.member_roles.is_empty());
+        let Some(server) = sender.roles.first().filter(|_| matters) else { return Ok(()) };
+        let (handle, holds) =
+            (format!("{platform}:{}", sender.id), self.has_member_role(platform, &sender.roles));
+        if self.store.holds_role(&handle, server)?.unwrap_or(false) != holds {
+            self.store.note_role(&handle, server, holds)?;
+        }
+        Ok(())
+    }
+
+    fn has_member_role(&self, platform: &Platform, roles: &[String]) -> bool {
+        self.doors.get(platform).is_some_and(|door| roles.iter().any(|role| door.member_roles.contains(role)))
+    }
+
+    fn role_in(
+        &self,
+        account: &Handle,
+        origin: Option<&Origin>,
+        by_server_role: bool,
+        is_bot: bool,
+    ) -> Result<Option<Role>, StoreError> {
+        let Some(door) = self.doors.get(&account.platform) else { return Ok(None) };
+        let id = account.user.as_str();
         if let Some(role) = door.assigned.get(id) {
             return Ok(Some(*role));
         }
-        let on = |list: &[String], name: &str| list.iter().any(|entry| entry == name);
-        let in_group = |list: &[String], name: &str| origin.is_group() && on(list, name);
-        let member = in_group(&door.group_members, id)
-            || speaker.platform_roles.iter().any(|role| on(&door.member_roles, role));
+        let group = origin.filter(|origin| origin.is_group()).map(|origin| origin.address.chat.as_str());
+        let in_group =
+            |list: &[String], name: &str| group.is_some() && list.iter().any(|entry| entry == name);
+        let member = in_group(&door.group_members, id) || by_server_role;
         // Admission has turned away the bots that are not allowed.
         let guest = door.open
-            || speaker.is_bot
+            || is_bot
             || in_group(&door.group_members, ANYONE)
             || in_group(&door.guest_chats, ANYONE)
-            || in_group(&door.guest_chats, origin.address.chat.as_str());
+            || group.is_some_and(|chat| in_group(&door.guest_chats, chat));
         let listed = door.listed.get(id).copied();
         let paired = if listed == Some(Role::Owner) {
             None
         } else {
-            self.store.paired_role(&speaker.platform, &speaker.id)?
+            self.store.paired_role(&account.platform, &account.user)?
         };
         Ok([listed, paired, member.then_some(Role::Member), guest.then_some(Role::Guest)]
             .into_iter()
             .flatten()
             .max())
+    }
+
+    pub(super) fn knows(&self, platform: &Platform) -> bool {
+        self.doors.contains_key(platform)
+    }
+
+    /// The accounts in allowlists and `access.roles`.
+    pub(super) fn named(&self) -> impl Iterator<Item = Handle> {
+        self.doors.iter().flat_map(|(platform, door)| {
+            door.named().into_keys().map(|id| Handle { platform: platform.clone(), user: UserId::new(id) })
+        })
     }
 
     pub(super) fn pairs_strangers(&self, platform: &Platform) -> bool {

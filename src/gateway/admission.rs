@@ -71,6 +71,7 @@ impl Gateway {
     fn take_in(self: &Arc<Self>, link: &Link, events: Vec<Inbound>) -> Result<(), StoreError> {
         let mut arrivals = Vec::new();
         for event in &events {
+            self.setup.access.note_server_roles(&link.platform, &event.sender)?;
             match self.admit(link, event)? {
                 Fate::Work(arrival) => {
                     link.manners.count_speaker(&event.address, event.sender.is_bot);
@@ -144,16 +145,16 @@ impl Gateway {
             platform_roles: event.sender.roles.clone(),
         };
         let called = !origin.is_group() || manners.is_called(&post) || self.is_our_command(&post);
-        let Some(role) = self.setup.access.role(&speaker, &origin)? else {
+        let Some(role) = self.setup.access.role_on_arrival(&speaker, &origin)? else {
             return Ok(if called { Fate::Stranger } else { Fate::Ignored });
         };
         speaker.role = role;
 
         let lane = self.setup.keys.key(&origin.address, origin.kind, &speaker.id);
         let scope = match role {
-            _ if origin.is_group() => Scope::group(&origin.address),
+            _ if origin.is_group() => origin.group_scope(),
             Role::Owner => Scope::owner(),
-            Role::Member | Role::Guest => Scope::person(&speaker.platform, &speaker.id),
+            Role::Member | Role::Guest => self.store.personal_scope(&speaker.account())?,
         };
         // Clients split at a space or a line's end, a little before the limit.
         let cut_short = post.text.encode_utf16().count() >= link.adapter.capabilities().max_text / 10 * 9;

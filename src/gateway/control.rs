@@ -1,6 +1,6 @@
 //! `gateway.sock`, by which shell commands reach the running gateway.
 //!
-//! A client writes one word on a line, and reads one line of JSON: `{"Ok": …}` or `{"Err": "why"}`.
+//! A client writes one word on a line, for `dismiss` with an argument, and reads one line of JSON: `{"Ok": …}` or `{"Err": "why"}`.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, Read, Write};
@@ -23,7 +23,7 @@ use crate::config::Home;
 
 const SOCKET: &str = "gateway.sock";
 const MOST_CLIENTS: usize = 32;
-const LONGEST_REQUEST: u64 = 64;
+const LONGEST_REQUEST: u64 = 512;
 const LONGEST_ANSWER: u64 = 1 << 20;
 /// Longer than the health check takes to fail.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -38,6 +38,7 @@ enum Request {
     Reload,
     Restart,
     Stop,
+    Dismiss,
 }
 
 /// What only the wiring can do or know.
@@ -45,6 +46,7 @@ pub(crate) enum Order {
     Reload(oneshot::Sender<Result<String, String>>),
     Restart(oneshot::Sender<Result<String, String>>),
     Faults(oneshot::Sender<Vec<String>>),
+    Dismiss(String, oneshot::Sender<()>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,48 +65,58 @@ pub(crate) enum ControlError {
 
 /// Says that the store has work. Whether a gateway heard it; if not, the work waits in the store.
 pub(crate) fn wake(home: &Home) -> bool {
-    send(home, Request::Wake).is_ok()
+    send(home, Request::Wake, "").is_ok()
 }
 
 pub(crate) fn health(home: &Home) -> Result<Health, ControlError> {
-    ask(home, Request::Health)
+    ask(home, Request::Health, "")
 }
 
 pub(crate) fn status(home: &Home) -> Result<Report, ControlError> {
-    ask(home, Request::Status)
+    ask(home, Request::Status, "")
 }
 
 /// Returns when the new settings apply, with lines that say what changed.
 pub(crate) fn reload(home: &Home) -> Result<String, ControlError> {
-    ask(home, Request::Reload)
+    ask(home, Request::Reload, "")
 }
 
 /// Returns when the restart has begun. It is refused if the settings would not start.
 pub(crate) fn restart(home: &Home) -> Result<String, ControlError> {
-    ask(home, Request::Restart)
+    ask(home, Request::Restart, "")
 }
 
 /// Returns when the stop has begun.
 pub(crate) fn stop(home: &Home) -> Result<(), ControlError> {
-    ask(home, Request::Stop)
+    ask(home, Request::Stop, "")
 }
 
-fn send(home: &Home, request: Request) -> Result<std::os::unix::net::UnixStream, ControlError> {
+/// Returns when the background commands of this account or scope have ended, and the recall provider has
+/// had what was queued for it.
+pub(crate) fn dismiss(home: &Home, whose: &str) -> Result<(), ControlError> {
+    ask(home, Request::Dismiss, whose)
+}
+
+fn send(
+    home: &Home,
+    request: Request,
+    argument: &str,
+) -> Result<std::os::unix::net::UnixStream, ControlError> {
     let connected = at_socket(home, |path| std::os::unix::net::UnixStream::connect(path));
     let mut stream = connected.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => ControlError::NotRunning,
         _ => ControlError::Unreachable(error),
     })?;
-    stream.write_all(format!("{request}\n").as_bytes()).map_err(|_| ControlError::NoAnswer)?;
+    stream.write_all(format!("{request} {argument}\n").as_bytes()).map_err(|_| ControlError::NoAnswer)?;
     Ok(stream)
 }
 
-fn ask<T: DeserializeOwned>(home: &Home, request: Request) -> Result<T, ControlError> {
+fn ask<T: DeserializeOwned>(home: &Home, request: Request, argument: &str) -> Result<T, ControlError> {
     let patience = match request {
-        Request::Reload | Request::Restart => PATIENCE_WITH_RELOAD,
+        Request::Reload | Request::Restart | Request::Dismiss => PATIENCE_WITH_RELOAD,
         Request::Wake | Request::Health | Request::Status | Request::Stop => PATIENCE,
     };
-    let stream = send(home, request)?;
+    let stream = send(home, request, argument)?;
     stream.set_read_timeout(Some(patience)).map_err(ControlError::Unreachable)?;
     let mut line = String::new();
     match io::BufReader::new(stream.take(LONGEST_ANSWER)).read_line(&mut line) {
@@ -172,9 +184,12 @@ async fn converse(mut stream: UnixStream, latest: Latest, orders: mpsc::Sender<O
     timeout(PATIENCE, reader.read_line(&mut word)).await.ok()?.ok()?;
     let gateway = latest.get()?;
     let _awaited_by_a_stop = gateway.tasks.token();
-    let answer = match word.trim().parse() {
-        Ok(request) => answer(&gateway, request, &orders).await,
-        Err(_) => Err("unknown request: write wake, health, status, reload, restart or stop".to_owned()),
+    let (word, argument) = word.trim().split_once(' ').unwrap_or((word.trim(), ""));
+    let answer = match word.parse() {
+        Ok(request) => answer(&gateway, request, argument, &orders).await,
+        Err(_) => {
+            Err("unknown request: write wake, health, status, reload, restart, stop or dismiss".to_owned())
+        }
     };
     let line = format!("{}\n", gateway.conversations.workshop.secrets.mask(&json!(answer).to_string()));
     timeout(PATIENCE, stream.write_all(line.as_bytes())).await.ok()?.ok()
@@ -183,6 +198,7 @@ async fn converse(mut stream: UnixStream, latest: Latest, orders: mpsc::Sender<O
 async fn answer(
     gateway: &Arc<Gateway>,
     request: Request,
+    argument: &str,
     orders: &mpsc::Sender<Order>,
 ) -> Result<Value, String> {
     let is_steady = gateway.ready.is_cancelled() && !gateway.shutdown.is_cancelled();
@@ -210,6 +226,12 @@ async fn answer(
         Request::Reload | Request::Restart if !is_steady => return Err(unsteady()),
         Request::Reload => json!(order(orders, Order::Reload).await.ok_or_else(unsteady)??),
         Request::Restart => json!(order(orders, Order::Restart).await.ok_or_else(unsteady)??),
+        // None has begun yet, or all are being ended.
+        Request::Dismiss if !is_steady => Value::Null,
+        Request::Dismiss => {
+            gateway.conversations.workshop.recall.settle().await;
+            json!(order(orders, |done| Order::Dismiss(argument.to_owned(), done)).await.ok_or_else(unsteady)?)
+        }
         Request::Stop => {
             gateway.shutdown.cancel();
             Value::Null

@@ -89,7 +89,7 @@ impl Directory {
     /// The chats that the speaker may know of, home channels first. A member's home is their private chat.
     pub(crate) fn list(&self, envelope: &Envelope) -> Result<Vec<Listing>, StoreError> {
         let speaker = &envelope.speaker;
-        let own = Scope::person(&speaker.platform, &speaker.id);
+        let own = self.store.personal_scope(&speaker.account())?;
         let here = envelope.origin.as_ref().map(|origin| &origin.address);
         let visible = |chat: &KnownChat| match speaker.role {
             Role::Owner => true,

@@ -27,6 +27,7 @@ mod manners;
 pub(crate) mod media;
 mod menu;
 pub(crate) mod pairing;
+pub(crate) mod people;
 mod renewal;
 mod send_message;
 mod setup;
@@ -188,7 +189,7 @@ impl Gateway {
         self.store.call(Store::await_parts_anew).await?;
         self.recall_alarms().await?;
         self.greet_after_restart().await?;
-        self.announce_people().await
+        self.review_people().await
     }
 
     /// Starts what runs by these settings. Connections that are open stay so.
@@ -283,7 +284,9 @@ impl Gateway {
         self.setup.links.iter().find(|link| link.platform == *platform)
     }
 
-    async fn announce_people(&self) -> Result<(), StoreError> {
+    async fn review_people(&self) -> Result<(), StoreError> {
+        let access = self.setup.access.clone();
+        self.store.call(move |_| access.release_former_owners()).await?;
         let paired = self.store.call(Store::pairings).await?;
         for link in self.setup.links.iter() {
             tracing::info!("{}: {}", link.platform, self.setup.access.describe(&link.platform, &paired));

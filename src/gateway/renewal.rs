@@ -51,7 +51,7 @@ impl Gateway {
         changes.extend(added.map(|platform| format!("{platform} is started.")));
         self.latest.set(&next);
         self.era.cancel();
-        next.announce_people().await.ok();
+        next.review_people().await.ok();
         next.begin_era();
         (next, changes)
     }

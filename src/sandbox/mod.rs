@@ -1,5 +1,6 @@
 //! Who may touch which files. Commands and file tools get the same grants.
 
+mod belongings;
 mod draft;
 mod error;
 mod fence;
@@ -13,6 +14,7 @@ mod space;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use belongings::remove_folder;
 pub(crate) use error::SandboxError;
 pub(crate) use fence::{Access, Grant};
 pub(crate) use folder::{Entry, Folder};

@@ -25,10 +25,10 @@ enum Switch {
 }
 
 pub(crate) struct Sandbox {
-    home: Home,
+    pub(super) home: Home,
     on: bool,
     pub(super) terms: Terms,
-    owner_workspace: PathBuf,
+    pub(super) owner_workspace: PathBuf,
     /// Resolved once, so that a link planted later leads nowhere.
     owner_extras: Vec<Grant>,
     shared: Box<Shared>,

@@ -1,6 +1,6 @@
 //! The chats in which admitted people have spoken, and what the agent sends to chats unasked.
 
-use petasos_adapter::{Address, ChatId, EventKey, MessageId, Platform};
+use petasos_adapter::{Address, ChatId, ChatKind, EventKey, MessageId, Platform};
 use rusqlite::{Connection, params};
 
 use super::columns::{Columns, Sql, now};
@@ -128,17 +128,22 @@ fn event_of(id: ParcelId) -> EventKey {
 }
 
 pub(super) fn remember(db: &Connection, envelope: &Envelope) -> Result<(), StoreError> {
-    let Some(origin) = &envelope.origin else { return Ok(()) };
+    // Its channel must take neither a private thread's name nor its scope.
+    let Some(origin) = envelope.origin.as_ref().filter(|origin| origin.kind != ChatKind::PrivateThread)
+    else {
+        return Ok(());
+    };
     let name = if origin.is_group() { origin.chat_name.as_ref() } else { Some(&envelope.speaker.name) };
     db.run(
-        "INSERT INTO chats (platform, chat, scope, name, first_seen) VALUES (?, ?, ?, ?, ?)
-         ON CONFLICT DO UPDATE SET scope = excluded.scope, name = excluded.name
-         WHERE scope != excluded.scope OR name IS NOT excluded.name",
+        "INSERT INTO chats (platform, chat, scope, name, account, first_seen) VALUES (?, ?, ?, ?, ?, ?)
+         ON CONFLICT DO UPDATE SET scope = excluded.scope, name = excluded.name, account = excluded.account
+         WHERE scope != excluded.scope OR name IS NOT excluded.name OR account IS NOT excluded.account",
         params![
             origin.address.platform.as_str(),
             origin.address.chat.as_str(),
             envelope.scope.as_str(),
             name,
+            (!origin.is_group()).then(|| envelope.speaker.handle()),
             now()
         ],
     )

@@ -31,6 +31,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/10_search.sql")),
     M::up(include_str!("migrations/11_facts.sql")),
     M::up(include_str!("migrations/12_import.sql")),
+    M::up(include_str!("migrations/13_people.sql")),
 ];
 
 pub(super) const FILE: &str = "petasos.db";

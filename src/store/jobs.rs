@@ -157,7 +157,8 @@ impl Store {
 fn unfinished(db: &Connection, creator: &str) -> Result<u32, StoreError> {
     let running = format!("SELECT 1 FROM job_runs WHERE job_id = jobs.id AND status = 'running' AND {OPEN}");
     let sql = format!(
-        "SELECT count(*) FROM jobs WHERE creator = ? AND (state != 'completed' OR EXISTS ({running}))"
+        "SELECT count(*) FROM jobs WHERE creator IN (SELECT ?1 UNION SELECT other FROM same_person WHERE handle = ?1)
+             AND (state != 'completed' OR EXISTS ({running}))"
     );
     db.count(&sql, [creator])
 }

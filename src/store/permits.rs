@@ -30,16 +30,26 @@ impl Store {
             .read(|db| Ok(db.count(sql, params![holder(speaker), Json(command), session.as_str()])? > 0))
     }
 
-    /// Those that are for good, with their numbers.
-    pub(crate) fn permits(&self, speaker: &Speaker) -> Result<Vec<(u32, ShellCommand)>, StoreError> {
-        let sql = "SELECT id, command FROM permits WHERE holder = ? AND session_id IS NULL ORDER BY id";
-        self.database
-            .read(|db| db.all(sql, [holder(speaker)], |row| Ok((row.get("id")?, row.json("command")?))))
+    /// Those that are for good, with their numbers, and their holders if that is not the speaker. An owner
+    /// sees everyone's.
+    pub(crate) fn permits(
+        &self,
+        speaker: &Speaker,
+    ) -> Result<Vec<(u32, Option<String>, ShellCommand)>, StoreError> {
+        let sql = "SELECT id, nullif(holder, ?1) AS other, command FROM permits
+                   WHERE ?1 IN (holder, 'owner') AND session_id IS NULL ORDER BY id";
+        self.database.read(|db| {
+            db.all(sql, [holder(speaker)], |row| {
+                Ok((row.get("id")?, row.get("other")?, row.json("command")?))
+            })
+        })
     }
 
-    /// Without a number, all of the speaker's, those for a session included. Returns how many.
+    /// An owner can name anyone's number. Without one, all of the speaker's own go, those for a session
+    /// included. Returns how many.
     pub(crate) fn revoke_permits(&self, speaker: &Speaker, number: Option<u32>) -> Result<usize, StoreError> {
-        let sql = "DELETE FROM permits WHERE holder = ?1 AND (?2 IS NULL OR id = ?2)";
+        let sql =
+            "DELETE FROM permits WHERE iif(?2 IS NULL, holder = ?1, id = ?2 AND ?1 IN (holder, 'owner'))";
         self.database.write(Commit::Synced, |db| db.run(sql, params![holder(speaker), number]))
     }
 }

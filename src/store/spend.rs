@@ -110,6 +110,7 @@ impl Store {
         self.database.write(Commit::Unsynced, |db| record(db, envelope, session, spent))
     }
 
+    /// A person's account takes in those that are linked with it.
     pub(crate) fn spent(
         &self,
         account: &str,
@@ -118,7 +119,9 @@ impl Store {
     ) -> Result<Spent, StoreError> {
         let sql =
             "SELECT total(tokens) FILTER (WHERE day >= ?3), total(usd) FILTER (WHERE day >= ?3), total(usd)
-                   FROM daily_spend WHERE account = ?1 AND day >= ?2";
+                   FROM daily_spend WHERE day >= ?2 AND account IN (
+                       SELECT ?1 UNION SELECT 'per_person ' || other FROM same_person
+                                       WHERE ?1 GLOB 'per_person *' AND handle = substr(?1, 12))";
         let read = |row: &Row| {
             Ok(Spent { daily_tokens: row.get(0)?, daily_usd: row.get(1)?, monthly_usd: row.get(2)? })
         };

@@ -35,6 +35,7 @@ mod mcp;
 mod media;
 mod memory;
 mod monitoring;
+mod people;
 mod providers;
 mod recall;
 mod receiving;

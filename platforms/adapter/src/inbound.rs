@@ -30,6 +30,8 @@ pub enum ChatKind {
     Forum,
     Channel,
     Thread,
+    /// A thread that not everyone in its channel can read.
+    PrivateThread,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +40,8 @@ pub struct Sender {
     /// Chosen by the sender: for display, never for access.
     pub name: String,
     pub is_bot: bool,
-    /// The platform's own role ids, where it has them.
+    /// The platform's own role ids, where it has them. The first is the one that everyone on that
+    /// server holds, and so names the server.
     pub roles: Vec<String>,
 }
 

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::spool::{entries, private_copy};
+use super::spool::{Spool, entries, private_copy};
 use crate::config::Home;
 use crate::domain::{Image, Scope};
 
@@ -28,14 +28,31 @@ pub(super) fn image_type(start: &[u8]) -> Option<&'static str> {
     }
 }
 
+pub(in crate::gateway) fn gallery_of(home: &Home, scope: &Scope) -> PathBuf {
+    Gallery::new(home).folder_of(scope)
+}
+
+/// Whether the gateway made this file, as an image for the model or a copy that waits to be sent.
+pub(in crate::gateway) fn is_own_copy(home: &Home, file: &Path) -> bool {
+    let folders = [Gallery::new(home).folder, Spool::new(home).folder];
+    let real = file.canonicalize();
+    real.is_ok_and(|file| {
+        folders.iter().flat_map(|folder| folder.canonicalize()).any(|folder| file.starts_with(folder))
+    })
+}
+
 impl Gallery {
     pub(super) fn new(home: &Home) -> Self {
         Self { folder: home.join("images") }
     }
 
+    fn folder_of(&self, scope: &Scope) -> PathBuf {
+        self.folder.join(hex::encode(&Sha256::digest(scope.as_str())[..10]))
+    }
+
     /// The scope's oldest images make way.
     pub(super) fn add(&self, scope: &Scope, source: File, media_type: &str) -> io::Result<Image> {
-        let folder = self.folder.join(hex::encode(&Sha256::digest(scope.as_str())[..10]));
+        let folder = self.folder_of(scope);
         let size = source.metadata()?.len();
         let mut older: Vec<_> =
             entries(&folder).filter_map(|path| Some((path.metadata().ok()?, path))).collect();

@@ -11,6 +11,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use gallery::{gallery_of, is_own_copy};
 pub(crate) use outgoing::{Opener, attach, attach_paths};
 pub(crate) use spool::Spool;
 

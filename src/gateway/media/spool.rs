@@ -16,7 +16,7 @@ const CAPACITY: u64 = 4_000_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Spool {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
 }
 
 impl Spool {

@@ -29,6 +29,8 @@ const MOST_RECALLED: usize = 8000;
 /// In characters.
 const LONGEST_QUERY: usize = 2000;
 const LAST_WAIT: Duration = Duration::from_secs(5);
+/// To export or erase, a service may need many requests.
+const LONGEST_ERRAND: Duration = Duration::from_secs(600);
 
 /// Does nothing unless a provider is set.
 #[derive(Clone, Default)]
@@ -128,5 +130,23 @@ impl Recall {
         };
         let found = guarded.attempt(Work::Check, LONGEST_CALL, guarded.provider.check()).await;
         Some(found.map(|found| format!("{}: {found}", guarded.name)))
+    }
+
+    /// `None` if no provider is set.
+    pub(crate) async fn export(&self, scope: &Scope) -> Result<Option<Value>, RecallError> {
+        let Some(guarded) = self.usable()? else { return Ok(None) };
+        guarded.attempt(Work::Request, LONGEST_ERRAND, guarded.provider.export(scope)).await.map(Some)
+    }
+
+    pub(crate) async fn erase(&self, scope: &Scope) -> Result<(), RecallError> {
+        let Some(guarded) = self.usable()? else { return Ok(()) };
+        guarded.attempt(Work::Request, LONGEST_ERRAND, guarded.provider.erase(scope)).await
+    }
+
+    fn usable(&self) -> Result<Option<&running::Guarded>, RecallError> {
+        match &self.unusable {
+            Some(reason) => Err(RecallError::Failed(reason.clone())),
+            None => Ok(self.running.as_ref().map(|running| &*running.guarded)),
+        }
     }
 }

@@ -50,6 +50,8 @@ pub(super) enum Work {
     Tool,
     #[strum(serialize = "the check")]
     Check,
+    #[strum(serialize = "an export or erasure")]
+    Request,
 }
 
 pub(super) struct Guarded {

@@ -120,14 +120,18 @@ fn standing(store: &Store, call: &CommandCall) -> Result<Outcome, CommandError> 
     let arguments = call.arguments.to_lowercase();
     let number = match arguments.split_whitespace().collect::<Vec<_>>()[..] {
         [] | ["list"] => {
-            let entries = store.permits(speaker)?.into_iter().map(|(number, command)| {
+            let entries = store.permits(speaker)?.into_iter().map(|(number, holder, command)| {
+                let whose =
+                    holder.map(|holder| format!(", for {}", text::literal(&holder))).unwrap_or_default();
                 let outside = if command.unconfined { ", outside the sandbox" } else { "" };
                 let folder = text::literal(&command.folder.to_string_lossy());
-                format!("Number {number}, in {folder}{outside}:\n{}", super::shown(&command))
+                format!("Number {number}{whose}, in {folder}{outside}:\n{}", super::shown(&command))
             });
             return Ok(Outcome::Say(match entries.collect::<Vec<_>>().join("\n") {
                 list if list.is_empty() => "Nothing is always allowed.".to_owned(),
-                list => format!("{list}\n/approvals revoke with a number, or all, takes that back."),
+                list => format!(
+                    "{list}\n/approvals revoke with a number takes one back, and with all, all of your own."
+                ),
             }));
         }
         ["revoke", "all"] => None,

@@ -111,6 +111,16 @@ impl Runs {
         Ok(id)
     }
 
+    /// Ends and forgets those that an account started, or that run in a scope.
+    pub(crate) async fn dismiss(&self, whose: &str) {
+        let is_theirs =
+            |Envelope { speaker, scope, .. }: &Envelope| speaker.handle() == whose || scope.as_str() == whose;
+        let theirs: Vec<_> = self.lock().extract_if(.., |run| is_theirs(&run.starter)).collect();
+        theirs.iter().for_each(|run| run.kill.cancel());
+        let ended = futures_util::future::join_all(theirs.iter().map(|run| run.ended()));
+        tokio::time::timeout(std::time::Duration::from_secs(10), ended).await.ok();
+    }
+
     pub(super) fn visible_to(&self, asker: &Envelope) -> Vec<Arc<Run>> {
         self.lock().iter().filter(|run| run.is_visible_to(asker)).cloned().collect()
     }

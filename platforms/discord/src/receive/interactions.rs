@@ -44,7 +44,8 @@ async fn hand_over(intake: &dyn Intake, event: Inbound) -> Result<bool, NotStore
 fn event(interaction: &Interaction) -> Option<Inbound> {
     let event = |channel: Channel, user: &User, member: Option<&Member>, content| {
         let roles = member.map_or(&[][..], |member| &member.roles);
-        let sender = translate::sender(user, member.and_then(|member| member.nick.as_deref()), roles);
+        let mut sender = translate::sender(user, member.and_then(|member| member.nick.as_deref()), roles);
+        translate::add_everyone_role(&mut sender, interaction.guild_id());
         translate::event(interaction.id().get(), &channel, sender, content)
     };
     match interaction {

@@ -212,6 +212,7 @@ impl<'a> Posts<'a> {
         if let (Some(guild), None, None) = (message.guild_id, &message.member, message.webhook_id) {
             event.sender.roles = self.roles(guild, message.author.id).await?;
         }
+        translate::add_everyone_role(&mut event.sender, message.guild_id);
         if let Some(name) = self.thread_name(channel, message, &event)
             && self.intake.would_answer(&event).await?
             && self.open_thread(message, &name).await

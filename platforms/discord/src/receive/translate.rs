@@ -20,7 +20,10 @@ pub(super) struct Me {
 pub(super) fn event(id: u64, channel: &Channel, sender: Sender, content: Content) -> Inbound {
     let (chat_kind, chat, thread) = match (channel.kind, channel.parent_id) {
         (ChannelType::Private, _) => (ChatKind::Dm, channel.id, None),
-        (ChannelType::PublicThread | ChannelType::PrivateThread | ChannelType::NewsThread, Some(parent)) => {
+        (ChannelType::PrivateThread, Some(parent)) => {
+            (ChatKind::PrivateThread, parent, Some(ThreadId::new(channel.id)))
+        }
+        (ChannelType::PublicThread | ChannelType::NewsThread, Some(parent)) => {
             (ChatKind::Thread, parent, Some(ThreadId::new(channel.id)))
         }
         _ => (ChatKind::Group, channel.id, None),
@@ -35,6 +38,11 @@ pub(super) fn event(id: u64, channel: &Channel, sender: Sender, content: Content
         sent_at: snowflake::unix_seconds(id),
         content,
     }
+}
+
+/// Discord leaves `@everyone`, which has the server's id, out of a member's roles.
+pub(super) fn add_everyone_role(sender: &mut Sender, guild: Option<discord::GuildId>) {
+    sender.roles.splice(..0, guild.map(|guild| guild.to_string()));
 }
 
 pub(super) fn sender(user: &User, nick: Option<&str>, roles: &[RoleId]) -> Sender {

@@ -83,6 +83,13 @@ impl Discord {
         self.seat(user, CHANNEL, Some(id))
     }
 
+    pub fn private_thread(&self, user: User, id: i64) -> Person {
+        let mut thread = objects::thread(CHANNEL, id, "in confidence");
+        thread["type"] = 12.into();
+        self.state.change(|state| drop(state.channels.insert(id, thread)));
+        self.seat(user, CHANNEL, Some(id))
+    }
+
     /// Waits until the bot has opened a thread on this message.
     pub async fn thread_from(&self, user: User, message: i64) -> Person {
         self.state.wait("a thread", |state| state.channels.contains_key(&message).then_some(())).await;
@@ -123,6 +130,10 @@ impl Discord {
 
     pub fn give_role(&self, user: User, role: i64) {
         self.state.change(|state| state.roles.entry(user.id).or_default().push(role.to_string()));
+    }
+
+    pub fn take_roles(&self, user: User) {
+        self.state.change(|state| drop(state.roles.remove(&user.id)));
     }
 
     pub fn deny(&self, permission: Permission) {
