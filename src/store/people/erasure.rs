@@ -177,7 +177,7 @@ impl Store {
 
 fn as_json(row: &Row) -> rusqlite::Result<Value> {
     let mut fields = Map::new();
-    for (index, name) in row.as_ref().column_names().into_iter().enumerate() {
+    for (index, name) in row.as_ref().column_names().enumerate() {
         let value = match row.get_ref(index)? {
             ValueRef::Null => continue,
             ValueRef::Integer(number) => number.into(),
