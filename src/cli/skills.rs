@@ -8,8 +8,8 @@ use clap::{Args, Subcommand};
 use super::{Failure, output, runtime};
 use crate::config::{Config, Home, edit};
 use crate::domain::text::one_line;
+use crate::knowledge::skills::Skills;
 use crate::knowledge::skills::hub::{Hub, HubError, Leave, Wish};
-use crate::knowledge::skills::{Skills, slug};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -132,8 +132,8 @@ impl Command {
             Self::Check { names } => update(&hub, names, None),
             Self::Update { names, allowed } => update(&hub, names, Some(allowed.leave())),
             Self::Remove { name, .. } => output::line(hub.remove(&name)?),
-            Self::Disable { name } => switch(&config, hub.name_of(&name)?, false),
-            Self::Enable { name } => switch(&config, hub.name_of(&name)?, true),
+            Self::Disable { name } => switch(&config, &hub, &name, false),
+            Self::Enable { name } => switch(&config, &hub, &name, true),
         }
     }
 }
@@ -191,9 +191,11 @@ fn update(hub: &Hub, names: Vec<String>, leave: Option<Leave>) -> Result<(), Fai
     })
 }
 
-fn switch(config: &Config, name: String, on: bool) -> Result<(), Failure> {
+fn switch(config: &Config, hub: &Hub, written: &str, on: bool) -> Result<(), Failure> {
+    let name = hub.name_of(written)?;
     let mut disabled: Vec<String> = config.get("skills.disabled").unwrap_or_default();
-    disabled.retain(|other| slug(other) != slug(&name));
+    // The list may have it by its folder's name.
+    disabled.retain(|other| !hub.name_of(other).is_ok_and(|other| other == name));
     disabled.extend((!on).then(|| name.clone()));
     edit::set(config.home(), &["skills", "disabled"], &disabled.into())?;
     let state = if on { "on" } else { "off" };

@@ -34,8 +34,8 @@ pub(crate) struct Sandbox {
     shared: Box<Shared>,
 }
 
-/// More folders that a speaker may read, as paths without links.
-type Shared = dyn Fn(&Envelope) -> Vec<PathBuf> + Send + Sync;
+/// More that a speaker may read, as paths without links.
+type Shared = dyn Fn(&Envelope) -> Vec<Grant> + Send + Sync;
 
 /// A path that a setting asks for.
 struct Wish {
@@ -74,8 +74,8 @@ impl Sandbox {
         }
     }
 
-    pub(crate) fn sharing(self, folders: impl Fn(&Envelope) -> Vec<PathBuf> + Send + Sync + 'static) -> Self {
-        Self { shared: Box::new(folders), ..self }
+    pub(crate) fn sharing(self, grants: impl Fn(&Envelope) -> Vec<Grant> + Send + Sync + 'static) -> Self {
+        Self { shared: Box::new(grants), ..self }
     }
 
     /// False with `terminal.sandbox: off`.
@@ -112,7 +112,8 @@ impl Sandbox {
         if is_owner {
             grants.extend(self.owner_extras.iter().flat_map(|extra| fence.split(&extra.path, extra.access)));
         }
-        grants.extend((self.shared)(envelope).iter().flat_map(|folder| fence.split(folder, Access::Read)));
+        grants
+            .extend((self.shared)(envelope).iter().flat_map(|grant| fence.split(&grant.path, grant.access)));
         let checkpoints = self.home.join(CHECKPOINTS).join(name);
         Ok(Space { workspace, home, tmp, checkpoints, is_owner, visiting, confined, grants, fence })
     }

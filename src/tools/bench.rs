@@ -28,7 +28,7 @@ impl Bench {
     pub(crate) fn from_config(config: &Config, store: Store, folder: Option<PathBuf>) -> Self {
         let skills = Arc::new(Skills::from_config(config));
         let shared = skills.clone();
-        let sandbox = Sandbox::from_config(config, folder).sharing(move |envelope| shared.folders(envelope));
+        let sandbox = Sandbox::from_config(config, folder).sharing(move |envelope| shared.grants(envelope));
         Self { sandbox: Arc::new(sandbox), store, secrets: config.secrets(), skills }
     }
 

@@ -160,3 +160,86 @@ async fn a_long_task_earns_an_owner_one_nudge_and_no_extra_call() {
         requests.windows(2).for_each(|pair| pair[1].assert_extends(&pair[0]));
     }
 }
+
+#[tokio::test]
+async fn a_skills_dot_files_and_secret_settings_stay_with_the_owner() {
+    let mut world = World::stopped().await;
+    world.home.set("skills.config.tidy", json!({"api_key": "sk-tidy-0123456789", "room": "attic"}));
+    let settings = "metadata: {hermes: {config: [{key: tidy.api_key}, {key: tidy.room}]}}\n---\nThe";
+    world.home.write("skills/tidy/SKILL.md", text("tidy").replace("---\nThe", settings));
+    world.home.write("skills/tidy/scripts/go.sh", "echo swept");
+    world.daemon.start().await;
+    let (ada, bob, folder) = (world.telegram.dm(ADA), world.telegram.dm(BOB), world.home.path("skills/tidy"));
+    let command = format!("cd {}; ls; sh scripts/go.sh; cat .env .git/config alias", folder.display());
+    let command = json!({"command": command});
+    call(&world, &bob, "terminal", command.clone()).await.has("swept");
+
+    world.home.write("skills/tidy/.env", "plums");
+    world.home.write("skills/tidy/.git/config", "pears");
+    symlink(".env", folder.join("alias")).unwrap();
+    for person in [&bob, &world.telegram.group(ADA)] {
+        let printed = call(&world, person, "terminal", command.clone()).await;
+        printed.has("SKILL.md").has("swept").lacks("plums").lacks("pears");
+    }
+    for file in [".env", "alias"] {
+        call(&world, &bob, "skill_view", json!({"name": "tidy", "file_path": file})).await.has("dot files");
+        call(&world, &bob, "read_file", json!({"path": folder.join(file)})).await.lacks("plums");
+    }
+    call(&world, &bob, "read_file", json!({"path": folder.join("scripts/go.sh")})).await.has("swept");
+    call(&world, &bob, "skill_view", json!({"name": "tidy", "file_path": "scripts/go.sh"}))
+        .await
+        .has("swept");
+    call(&world, &ada, "terminal", command).await.has("plums").has("pears");
+
+    call(&world, &bob, "skill_view", json!({"name": "tidy"})).await.has("attic").lacks("sk-tidy");
+    bob.asks("/tidy").await;
+    last_said(&world).has("attic").lacks("sk-tidy");
+}
+
+#[tokio::test]
+async fn a_skill_installed_beside_the_gateway_serves_a_member_and_a_job_at_once() {
+    let world = World::start().await;
+    let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
+    ada.chats("Hello").await;
+    bob.chats("Hello").await;
+    let before = world.model.last_request();
+    world.home.write("source/SKILL.md", format!("\u{feff}{}", text("tea").replace('\n', "\r\n")));
+    world.home.write("source/scripts/brew", "#!/bin/sh\necho brewed");
+    world.cli(&["skills", "install", world.home.path("source").to_str().unwrap()]).await.success();
+
+    let brew = json!({"command": world.home.path("skills/tea/scripts/brew")});
+    call(&world, &bob, "terminal", brew).await.has("brewed");
+    bob.asks("/tea for two").await;
+    last_said(&world).has("The steps of tea.").has("scripts/brew").has("for two");
+    world.model.last_request().assert_extends(&before);
+    let create =
+        ["cron", "create", "every 1d", "--name", "Tea", "--deliver", "telegram:7101", "--skill", "tea"];
+    world.cli(&create).await.success();
+    world.model.will_say("Poured.");
+    world.cli(&["cron", "run", "Tea"]).await.success();
+    ada.hears("Poured.").await.lacks("not loaded");
+    last_said(&world).has("The steps of tea.");
+}
+
+#[tokio::test]
+async fn lists_and_installs_say_why_a_skill_is_of_no_use() {
+    let mut world = World::stopped().await;
+    world.home.set("skills", json!({"disabled": ["old"], "platform_disabled": {"telegram": ["quiet"]}}));
+    let with = |name: &str, field: &str| text(name).replace("description", &format!("{field}\ndescription"));
+    add(&world, "quiet");
+    world.home.write("skills/old/SKILL.md", text("renamed"));
+    world.home.write("skills/paint/SKILL.md", with("paint", "platforms: [windows]"));
+    world.home.write("skills/notepad/SKILL.md.txt", text("notepad"));
+    world.home.write("skills/SKILL.md", text("loose"));
+    world.home.write("source/SKILL.md", with("needy", "prerequisites: {commands: [no-such-program]}"));
+    let install = world.cli(&["skills", "install", world.home.path("source").to_str().unwrap()]).await;
+    install.success().has("needs the program no-such-program");
+    world.cli(&["skills", "enable", "renamed"]).await.success();
+
+    let listed = world.cli(&["skills", "list"]).await;
+    listed.stderr.has("only for windows").has("rename it to SKILL.md").has("a folder of its own");
+    listed.stdout.has("unavailable").has("not set up").lacks("disabled");
+    world.daemon.start().await;
+    let listed = world.telegram.dm(BOB).asks("/skills").await;
+    listed.has("renamed").lacks("quiet").lacks("paint").lacks("needy").lacks("notepad");
+}

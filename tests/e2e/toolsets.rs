@@ -22,7 +22,7 @@ async fn the_first_request_stays_small() {
     world.telegram.dm(ADA).chats("Hello").await;
 
     let size = world.model.last_request().as_ref().len();
-    assert!(size < 16_000, "{size} bytes");
+    assert!(size < 14_000, "{size} bytes");
 }
 
 #[tokio::test]

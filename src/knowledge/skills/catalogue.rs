@@ -1,6 +1,7 @@
 //! Finding the skills: in the home, in external folders and in the binary. The first of a name wins.
 
 use std::collections::BTreeMap;
+use std::fs::DirEntry;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ pub(crate) struct Skill {
     pub(crate) folder: PathBuf,
     /// `SKILL.md`, in the letter case in which it was saved.
     pub(super) file: String,
+    /// If its folder has a dot entry, such as `.env` or `.git`: the other entries, without links.
+    pub(super) shared_parts: Option<Vec<PathBuf>>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -40,6 +43,12 @@ pub(crate) struct Skill {
 pub(crate) struct Broken {
     pub(crate) folder: PathBuf,
     pub(crate) reason: String,
+}
+
+/// Why a name leads to no folder in the home.
+pub(super) enum Elsewhere {
+    On(Shelf),
+    Nowhere,
 }
 
 /// Inode, size, and the time of the last change.
@@ -81,7 +90,7 @@ impl Catalogue {
         }
         for (path, text) in bundled::FILES.iter().filter(|(path, _)| Path::new(path).ends_with(SKILL_FILE)) {
             let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-            catalogue.add(Path::new(""), folder, Shelf::Bundled, SKILL_FILE, text);
+            catalogue.add(Path::new(""), folder, Shelf::Bundled, SKILL_FILE, text, None);
         }
         catalogue
     }
@@ -103,6 +112,21 @@ impl Catalogue {
         })
     }
 
+    /// The folder of a skill in the home, and the skill unless it is broken.
+    pub(super) fn installed(&self, shelf: &Path, name: &str) -> Result<(&Path, Option<&Skill>), Elsewhere> {
+        let shelf = shelf.canonicalize().ok();
+        let broken = self.broken.iter().map(|broken| &broken.folder).find(|folder| {
+            folder.parent().zip(shelf.as_ref()).is_some_and(|(above, shelf)| above.starts_with(shelf))
+                && slug(&name_of(folder)) == slug(name)
+        });
+        match (self.find(name), broken) {
+            (Some(skill), _) if skill.shelf == Shelf::Installed => Ok((&skill.folder, Some(skill))),
+            (_, Some(folder)) => Ok((folder, None)),
+            (Some(skill), None) => Err(Elsewhere::On(skill.shelf)),
+            (None, None) => Err(Elsewhere::Nowhere),
+        }
+    }
+
     /// Lists no folder and reads no file.
     pub(super) fn is_current(&self) -> bool {
         self.stamps.iter().all(|(path, then)| stamp(path) == *then)
@@ -120,14 +144,19 @@ impl Catalogue {
                     continue;
                 }
             };
-            entries.sort_by_cached_key(std::fs::DirEntry::file_name);
-            let mut names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
+            entries.sort_by_cached_key(DirEntry::file_name);
+            let named = |wanted: &str| {
+                let mut names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
+                names.find(|name| name.eq_ignore_ascii_case(wanted))
+            };
+            let mut file = named(SKILL_FILE);
             // A file in `skills/` itself would make all others its parts.
-            let file = names
-                .find(|name| name.eq_ignore_ascii_case(SKILL_FILE))
-                .filter(|_| depth > 0 || shelf == Shelf::External);
-            if let Some(file) = &file {
-                self.load(root, &folder, shelf, file);
+            if let Some(file) = file.take_if(|_| depth == 0 && shelf == Shelf::Installed) {
+                self.refuse(&folder, format!("{file} needs a folder of its own; move it into one"));
+            } else if let Some(file) = &file {
+                self.load(root, &folder, shelf, file, shared_parts(&entries));
+            } else if let Some(file) = named("SKILL.md.txt").or_else(|| named("SKILL.txt")) {
+                self.refuse(&folder, format!("its file is called {file}; rename it to {SKILL_FILE}"));
             }
             for entry in entries.iter().rev() {
                 let (path, name) = (entry.path(), name_of(&entry.path()));
@@ -155,15 +184,23 @@ impl Catalogue {
         }
     }
 
-    fn load(&mut self, root: &Path, folder: &Path, shelf: Shelf, file: &str) {
+    fn load(&mut self, root: &Path, folder: &Path, shelf: Shelf, file: &str, parts: Option<Vec<PathBuf>>) {
         self.watch(&folder.join(file));
         match files::read(folder, file.as_ref()) {
-            Ok(text) => self.add(root, folder, shelf, file, &text),
+            Ok(text) => self.add(root, folder, shelf, file, &text, parts),
             Err(error) => self.refuse(folder, format!("{file} cannot be used: {error}")),
         }
     }
 
-    fn add(&mut self, root: &Path, folder: &Path, shelf: Shelf, file: &str, text: &str) {
+    fn add(
+        &mut self,
+        root: &Path,
+        folder: &Path,
+        shelf: Shelf,
+        file: &str,
+        text: &str,
+        shared_parts: Option<Vec<PathBuf>>,
+    ) {
         let manifest = match manifest::parse(text, &name_of(folder)) {
             Ok((manifest, _)) => manifest,
             Err(flaw) => return self.refuse(folder, flaw.to_string()),
@@ -177,7 +214,14 @@ impl Catalogue {
             None => {
                 let between = folder.strip_prefix(root).ok().and_then(Path::parent).unwrap_or(Path::new(""));
                 let category = crate::domain::text::one_line(&between.to_string_lossy(), 100);
-                let skill = Skill { manifest, category, shelf, folder: folder.into(), file: file.into() };
+                let skill = Skill {
+                    manifest,
+                    category,
+                    shelf,
+                    folder: folder.into(),
+                    file: file.into(),
+                    shared_parts,
+                };
                 self.by_slug.insert(key, skill);
             }
         }
@@ -190,6 +234,13 @@ impl Catalogue {
     fn refuse(&mut self, folder: &Path, reason: String) {
         self.broken.push(Broken { folder: folder.to_owned(), reason });
     }
+}
+
+fn shared_parts(entries: &[DirEntry]) -> Option<Vec<PathBuf>> {
+    let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_shared =
+        |entry: &&DirEntry| !is_hidden(entry) && entry.file_type().is_ok_and(|it| !it.is_symlink());
+    entries.iter().any(is_hidden).then(|| entries.iter().filter(is_shared).map(DirEntry::path).collect())
 }
 
 fn stamp(path: &Path) -> Stamp {

@@ -2,17 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::catalogue::{SUPPORT_FOLDERS, is_clutter, name_of};
+use super::catalogue::{Elsewhere, SUPPORT_FOLDERS, is_clutter, name_of};
 use super::files::{self, FileError};
+use super::hub::{HubError, set_aside};
 use super::manifest::LONGEST_NAME;
 use super::wording::LONGEST_INSTRUCTIONS;
 use super::{Catalogue, Flaw, SKILL_FILE, Shelf, Skills, parse, slug};
 use crate::config::{MAX_FILE_BYTES, lock_folder};
 use crate::knowledge::{Threat, scan};
 use crate::sandbox::{Access, SandboxError, Space};
-
-/// Holds the last deleted skill of each name.
-const ARCHIVE: &str = ".archive";
 
 pub(crate) enum Edit<'a> {
     Create {
@@ -64,6 +62,8 @@ pub(crate) enum EditError {
     Ambiguous(usize),
     #[error("the file cannot be used: {0}")]
     File(#[from] FileError),
+    #[error("{0}")]
+    Archive(#[from] HubError),
     #[error("the skills folder cannot be changed: {0}")]
     Disk(#[from] std::io::Error),
 }
@@ -133,21 +133,14 @@ impl Target {
 
     /// A broken one too, so that it can be mended.
     fn existing(catalogue: &Catalogue, root: &Path, name: &str) -> Result<Self, EditError> {
-        let broken = catalogue.broken.iter().map(|broken| &broken.folder).find(|folder| {
-            folder.parent().is_some_and(|above| above.starts_with(root))
-                && slug(&name_of(folder)) == slug(name)
-        });
-        match (catalogue.find(name), broken) {
-            (Some(skill), _) if skill.shelf == Shelf::Installed => Ok(Self {
-                name: skill.manifest.name.clone(),
-                folder: skill.folder.clone(),
-                main: skill.file.as_str().into(),
+        match catalogue.installed(root, name) {
+            Ok((folder, skill)) => Ok(Self {
+                name: skill.map_or_else(|| name_of(folder), |skill| skill.manifest.name.clone()),
+                folder: folder.to_owned(),
+                main: skill.map_or(SKILL_FILE, |skill| skill.file.as_str()).into(),
             }),
-            (_, Some(folder)) => {
-                Ok(Self { name: name_of(folder), folder: folder.clone(), main: SKILL_FILE.into() })
-            }
-            (Some(skill), None) => Err(EditError::ReadOnly(skill.shelf)),
-            (None, None) => Err(EditError::Unknown),
+            Err(Elsewhere::On(shelf)) => Err(EditError::ReadOnly(shelf)),
+            Err(Elsewhere::Nowhere) => Err(EditError::Unknown),
         }
     }
 
@@ -226,17 +219,7 @@ impl Target {
         {
             return Err(EditError::HoldsOthers);
         }
-        let archive = root.join(ARCHIVE);
-        std::fs::create_dir_all(&archive)?;
-        if archive.is_symlink() {
-            return Err(FileError::Outside.into());
-        }
-        let place = archive.join(slug(&self.name));
-        if place.symlink_metadata().is_ok() {
-            std::fs::remove_dir_all(&place)?;
-        }
-        std::fs::rename(&self.folder, &place)?;
-        Ok(place)
+        Ok(set_aside(root, &self.folder)?)
     }
 }
 

@@ -15,6 +15,8 @@ const DEEPEST: usize = 4;
 pub(crate) enum FileError {
     #[error("it leads out of the skill's folder")]
     Outside,
+    #[error("a skill's dot files are only for an owner, in a private chat")]
+    Hidden,
     #[error("it does not exist")]
     Missing,
     #[error("it is larger than the limit of 1 MiB")]
@@ -70,6 +72,19 @@ impl Skill {
         }
         let found = bundled::FILES.iter().find(|(path, _)| Path::new(path) == self.folder.join(file));
         found.map(|(_, text)| (*text).to_owned()).ok_or(FileError::Missing)
+    }
+
+    /// As `read`, for someone who is not to see its dot files, even through a link.
+    pub(crate) fn read_shared(&self, written: &str) -> Result<String, FileError> {
+        if self.shelf != Shelf::Bundled {
+            let path = self.folder.join(relative(&self.folder, written)?);
+            let real = path.canonicalize().unwrap_or(path);
+            let mut parts = real.strip_prefix(&self.folder).into_iter().flatten();
+            if parts.any(|part| part.as_encoded_bytes().starts_with(b".")) {
+                return Err(FileError::Hidden);
+            }
+        }
+        self.read(written)
     }
 
     /// Its other files, with a mark if there are more than are named.

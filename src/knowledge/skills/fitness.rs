@@ -1,11 +1,12 @@
 //! Who may use a skill, and whether this machine has what it needs.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::catalogue::name_of;
 use super::{Catalogue, Shelf, Skill, Skills, slug};
-use crate::domain::{Envelope, Role, Source, text};
+use crate::domain::{Envelope, Role, Scope, Source, text};
+use crate::sandbox::{Access, Grant};
 
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
@@ -22,6 +23,13 @@ pub(crate) enum Unusable {
     OtherSystem(String),
     #[error("skills are for owners and members")]
     Guest,
+}
+
+/// Who changes skills, and reads their dot files. In a group or a webhook, others' words steer the turn.
+pub(crate) fn is_keeper(envelope: &Envelope) -> bool {
+    envelope.speaker.role == Role::Owner
+        && envelope.scope == Scope::owner()
+        && envelope.errand.as_ref().is_none_or(|errand| errand.source != Source::Webhook)
 }
 
 impl Skills {
@@ -54,11 +62,21 @@ impl Skills {
         catalogue.skills().filter(move |skill| may && self.admits(skill, envelope.source()).is_ok())
     }
 
-    /// What the speaker's commands and file tools may read. Only the first call looks at the disk.
-    pub(crate) fn folders(&self, envelope: &Envelope) -> Vec<PathBuf> {
-        let catalogue = self.catalogue_if(|_| true);
-        let on_disk = self.usable(&catalogue, envelope).filter(|skill| skill.shelf != Shelf::Bundled);
-        on_disk.map(|skill| skill.folder.clone()).collect()
+    /// What the speaker's commands and file tools may read.
+    pub(crate) fn grants(&self, envelope: &Envelope) -> Vec<Grant> {
+        let catalogue = self.current();
+        let grant = |path: &Path, access| Grant { path: path.to_owned(), access };
+        let mut grants = Vec::new();
+        for skill in self.usable(&catalogue, envelope).filter(|skill| skill.shelf != Shelf::Bundled) {
+            match skill.shared_parts.as_ref().filter(|_| !is_keeper(envelope)) {
+                None => grants.push(grant(&skill.folder, Access::Read)),
+                Some(parts) => {
+                    grants.push(grant(&skill.folder, Access::List));
+                    grants.extend(parts.iter().map(|part| grant(part, Access::Read)));
+                }
+            }
+        }
+        grants
     }
 
     /// Commands and their descriptions, for the menu of `platform`.
@@ -84,7 +102,8 @@ impl Skills {
     }
 
     pub(crate) fn admits(&self, skill: &Skill, source: &str) -> Result<(), Unusable> {
-        if self.is_disabled(skill) || self.disabled_on.get(source).is_some_and(|names| names_it(names, skill))
+        if names_it(&self.disabled, skill)
+            || self.disabled_on.get(source).is_some_and(|names| names_it(names, skill))
         {
             return Err(Unusable::Disabled);
         }
@@ -109,7 +128,7 @@ impl Skills {
     }
 }
 
-pub(super) fn names_it(slugs: &[String], skill: &Skill) -> bool {
+fn names_it(slugs: &[String], skill: &Skill) -> bool {
     !slugs.is_empty()
         && [&skill.manifest.name, &name_of(&skill.folder)].iter().any(|it| slugs.contains(&slug(it)))
 }

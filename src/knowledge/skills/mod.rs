@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 
 pub(crate) use catalogue::{Catalogue, Shelf, Skill};
 pub(crate) use editing::Edit;
-pub(crate) use fitness::Unusable;
+pub(crate) use fitness::{Unusable, is_keeper};
 pub(crate) use manifest::{Flaw, Manifest, parse, slug};
 pub(crate) use wording::Means;
 
@@ -94,10 +94,6 @@ impl Skills {
 
     pub(crate) fn reload(&self) -> Arc<Catalogue> {
         self.catalogue_if(|_| false)
-    }
-
-    pub(crate) fn is_disabled(&self, skill: &Skill) -> bool {
-        fitness::names_it(&self.disabled, skill)
     }
 
     fn catalogue_if(&self, will_do: impl Fn(&Catalogue) -> bool) -> Arc<Catalogue> {

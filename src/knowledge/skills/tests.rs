@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::config::Home;
-use crate::domain::{Envelope, Role, SessionId};
+use crate::domain::{Envelope, Errand, Role, SessionId, Source};
 
 const CLEAN: &str = "---\nname: deploy\ndescription: Ship the site\nversion: 1.10\nplatforms: [linux, macos]\n\
     metadata:\n  hermes:\n    tags: [web, ops]\n---\nRun make.\nThen look.\n";
@@ -156,7 +156,14 @@ fn the_index_leaves_out_what_cannot_be_used() {
     guest.speaker.role = Role::Guest;
     assert_eq!(rig.skills.index(&guest, &|_| true), "");
     assert_eq!(rig.skills.find("all-set", &guest).unwrap_err(), Unusable::Guest);
-    assert!(rig.skills.folders(&guest).is_empty());
+    assert!(rig.skills.grants(&guest).is_empty());
+}
+
+#[test]
+fn an_owners_job_may_change_skills_and_an_owners_webhook_may_not() {
+    let keeps =
+        |source| is_keeper(&Errand::new(source, "Work", Vec::new()).on_behalf_of(&Envelope::terminal()));
+    assert_eq!([Source::Cron, Source::Webhook].map(keeps), [true, false]);
 }
 
 #[test]
@@ -203,9 +210,15 @@ fn a_skill_is_written_patched_mended_and_deleted() {
     assert!(!edit(Edit::RemoveFile("scripts/go")).exists());
     rig.write("home/skills/ops/deploy/SKILL.md", "---\n");
     edit(Edit::Write { file: None, text: CLEAN });
-    edit(Edit::Delete);
+    let kept = edit(Edit::Delete);
     assert!(rig.skills.current().find("deploy").is_none());
-    assert_eq!(rig.read("home/skills/.archive/deploy/SKILL.md"), CLEAN);
+    edit(Edit::Create { category: None, text: &CLEAN.replace("make", "ninja") });
+    edit(Edit::Delete);
+    assert_eq!(
+        fs::read_to_string(kept.join(SKILL_FILE)).unwrap(),
+        CLEAN,
+        "a later one replaces no earlier one"
+    );
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Bench, MANAGE, TOOLSET, may_change};
+use super::{Bench, MANAGE, TOOLSET};
 use crate::domain::{Tool, ToolContext, ToolError, ToolSpec};
-use crate::knowledge::skills::Edit;
+use crate::knowledge::skills::{Edit, is_keeper};
 
 pub(super) struct Manage(pub(super) Bench);
 
@@ -58,9 +58,10 @@ impl Tool for Manage {
     }
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
-        if !may_change(&context.envelope) {
+        if !is_keeper(&context.envelope) {
             return Err(ToolError::Denied(
-                "only an owner can change skills, and only in a private chat".to_owned(),
+                "only an owner can change skills, and not from a group or a webhook: ask in a private chat"
+                    .to_owned(),
             ));
         }
         let given: Arguments = serde_json::from_value(arguments)?;

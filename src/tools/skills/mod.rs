@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{Bench, Kit, Offer, Registry};
 use crate::domain::{
-    Command, Envelope, Footprint, Outcome, Role, Scope, Timing, Tool, ToolContext, ToolError, ToolSpec, text,
+    Command, Envelope, Footprint, Outcome, Role, Timing, Tool, ToolContext, ToolError, ToolSpec, text,
 };
-use crate::knowledge::skills::{Means, Skill, Skills, slug};
+use crate::knowledge::skills::{Means, Skill, Skills, is_keeper, slug};
 
 pub(crate) const MANAGE: &str = "skill_manage";
 const VIEW: &str = "skill_view";
@@ -45,11 +45,6 @@ pub(super) fn register(kit: &mut Kit, bench: &Bench) {
     kit.commands.push(reload.timing(Timing::AtOnce));
 }
 
-/// In a group, others' words are in the prompt of the turn that would write.
-fn may_change(envelope: &Envelope) -> bool {
-    envelope.speaker.role == Role::Owner && envelope.scope == Scope::owner()
-}
-
 impl Registry {
     pub(crate) fn skills(&self) -> &Arc<Skills> {
         &self.bench.skills
@@ -66,7 +61,7 @@ impl Registry {
     }
 
     pub(crate) fn can_save_skills(&self, offer: &Offer, envelope: &Envelope) -> bool {
-        offer.has(MANAGE) && may_change(envelope)
+        offer.has(MANAGE) && is_keeper(envelope)
     }
 }
 
@@ -125,7 +120,7 @@ impl Tool for List {
             1..=MOST_LISTED => {}
             count => lines.push(format!("[{} more; give a category or query]", count - MOST_LISTED)),
         }
-        if may_change(&context.envelope) {
+        if is_keeper(&context.envelope) {
             lines.extend(catalogue.broken.iter().take(MOST_PROBLEMS).map(|broken| format!("[{broken}]")));
         }
         Ok(lines.join("\n"))
@@ -172,7 +167,8 @@ impl Tool for View {
         if file_path.trim().is_empty() {
             return self.0.instructions(&skill, Some(&context.session)).map_err(failed);
         }
-        skill.read(&file_path).map_err(|why| {
+        let read = if is_keeper(&context.envelope) { Skill::read } else { Skill::read_shared };
+        read(&skill, &file_path).map_err(|why| {
             let files = [vec!["SKILL.md".to_owned()], skill.files()].concat().join(", ");
             ToolError::Failed(format!("cannot read that file: {why}. The skill has {files}"))
         })

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::super::catalogue::name_of;
 use super::{Found, Hub, HubError, Leave, Wish};
 use crate::config::Secrets;
 use crate::domain::text::{literal, one_line};
@@ -21,7 +22,7 @@ pub(crate) fn command(hub: Hub, secrets: Secrets) -> Command {
         let is_owner = call.envelope.speaker.role == Role::Owner;
         let verb = words.first().map_or("list".to_owned(), |verb| verb.to_lowercase());
         if ["list", "ls"].contains(&verb.as_str()) {
-            return Ok(Outcome::Say(list(&hub, is_owner)));
+            return Ok(Outcome::Say(list(&hub, call.envelope.source(), is_owner)));
         } else if !is_owner {
             return Err("Only an owner can look for, install or remove skills. /skills lists them.".into());
         } else if flags.contains(&"--force") {
@@ -69,15 +70,20 @@ async fn act(hub: &Hub, verb: &str, rest: &[&str], leave: Leave) -> Result<Strin
 }
 
 /// Paths and sources stay out of it, since a group may be reading.
-fn list(hub: &Hub, is_owner: bool) -> String {
-    let rows = hub.list().into_iter().filter(|row| is_owner || row.state == "enabled").map(|row| {
-        let about = match row.state {
-            "enabled" => one_line(&row.description, 80),
-            "broken" => "broken; `petasos skills list` says why".to_owned(),
-            state => state.to_owned(),
+fn list(hub: &Hub, source: &str, is_owner: bool) -> String {
+    let catalogue = hub.skills.current();
+    let loaded = catalogue.skills().filter_map(|skill| {
+        let about = match hub.state(skill, source).0 {
+            "enabled" => one_line(&skill.manifest.description, 80),
+            state => is_owner.then(|| state.to_owned())?,
         };
-        format!("- **{}**: {}", literal(&one_line(&row.name, 64)), literal(&about))
+        Some((skill.manifest.name.clone(), about))
     });
+    let broken = catalogue.broken.iter().filter(|_| is_owner);
+    let broken = broken.map(|it| (name_of(&it.folder), "broken; `petasos skills list` says why".to_owned()));
+    let rows = loaded
+        .chain(broken)
+        .map(|(name, about)| format!("- **{}**: {}", literal(&one_line(&name, 64)), literal(&about)));
     capped(rows.collect(), MOST_LISTED, "There are no skills.")
 }
 

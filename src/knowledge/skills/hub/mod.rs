@@ -25,9 +25,10 @@ use serde::Serialize;
 pub(crate) use command::command;
 pub(crate) use error::HubError;
 pub(crate) use offers::Found;
+pub(super) use shelf::set_aside;
 
-use super::catalogue::{NOT_SKILLS, SUPPORT_FOLDERS, name_of};
-use super::{SKILL_FILE, Shelf, Skill, Skills, slug};
+use super::catalogue::{Elsewhere, NOT_SKILLS, SUPPORT_FOLDERS, name_of};
+use super::{SKILL_FILE, Shelf, Skill, Skills, Unusable, slug};
 use crate::config::{Config, Home, lock_folder};
 use crate::domain::text;
 use error::at;
@@ -72,6 +73,7 @@ pub(crate) struct Listed {
     pub(crate) description: String,
     category: String,
     pub(crate) state: &'static str,
+    /// Why it is `broken`, `unavailable` or `not set up`, or that its record is damaged.
     pub(crate) problem: Option<String>,
     /// Where it was installed from, else `local`, `external` or `bundled`.
     pub(crate) source: String,
@@ -95,17 +97,29 @@ impl Hub {
         }
     }
 
+    /// On the platform `source`, with a sentence on what this machine lacks for it.
+    fn state(&self, skill: &Skill, source: &str) -> (&'static str, Option<String>) {
+        let name = &skill.manifest.name;
+        match (self.skills.admits(skill, source), self.skills.lacks(skill)) {
+            (Err(Unusable::Disabled), _) => ("disabled", None),
+            (Err(why), _) => ("unavailable", Some(format!("{name} cannot be used: {why}."))),
+            (Ok(()), Some(lacking)) => ("not set up", Some(format!("{name} needs {lacking}."))),
+            (Ok(()), None) => ("enabled", None),
+        }
+    }
+
     pub(crate) fn list(&self) -> Vec<Listed> {
         let catalogue = self.skills.current();
         let loaded = catalogue.skills().map(|skill| {
             let record = if skill.shelf == Shelf::Installed { Record::of(&skill.folder) } else { Ok(None) };
             let (problem, record) = (record.as_ref().err().map(ToString::to_string), record.ok().flatten());
+            let (state, obstacle) = self.state(skill, "");
             Listed {
                 name: skill.manifest.name.clone(),
                 description: skill.manifest.description.clone(),
                 category: skill.category.clone(),
-                state: if self.skills.is_disabled(skill) { "disabled" } else { "enabled" },
-                problem,
+                state,
+                problem: problem.or(obstacle),
                 source: match (&record, skill.shelf) {
                     (Some(record), _) => record.source.to_string(),
                     (None, Shelf::Installed) => "local".to_owned(),
@@ -262,7 +276,7 @@ impl Hub {
             Some(objection) if !leave.overwrite => return Err(objection),
             objection => draft.put(shelf, place, objection.is_some())?,
         };
-        self.skills.reload();
+        let catalogue = self.skills.reload();
         let revision = text::shorten(record.revision.trim_start_matches("sha256:"), 12);
         let mut report = match old {
             None => format!("Installed {name} from {} ({revision}).", record.source),
@@ -270,6 +284,11 @@ impl Hub {
             Some(_) => format!("Updated {name} ({revision}): {changes}."),
         };
         report.extend(kept.map(|kept| format!(" The old folder is now {}.", kept.display())));
+        match catalogue.find(&name).map(|skill| self.state(skill, "")) {
+            Some(("disabled", _)) => report += " It is off, since skills.disabled names it.",
+            Some((_, Some(obstacle))) => report += &format!(" {obstacle}"),
+            _ => {}
+        }
         if !inner.is_empty() {
             report += &format!(" It holds more skills: {}.", text::one_line(&inner.join(", "), 500));
         }
@@ -364,19 +383,12 @@ impl Hub {
 
     /// Of a skill in the home, even a broken one.
     fn folder_of(&self, name: &str) -> Result<PathBuf, HubError> {
-        let catalogue = self.skills.current();
-        let shelf = self.skills.installed.canonicalize().ok();
-        let broken = catalogue.broken.iter().map(|broken| &broken.folder).find(|folder| {
-            shelf.as_ref().is_some_and(|shelf| folder.starts_with(shelf) && *folder != shelf)
-                && slug(&name_of(folder)) == slug(name)
-        });
-        match (catalogue.find(name), broken) {
-            (Some(skill), _) if skill.shelf == Shelf::Installed => Ok(skill.folder.clone()),
-            (_, Some(folder)) => Ok(folder.clone()),
-            (Some(Skill { shelf, .. }), None) => Err(HubError::Unclear(format!(
+        match self.skills.current().installed(&self.skills.installed, name) {
+            Ok((folder, _)) => Ok(folder.to_owned()),
+            Err(Elsewhere::On(shelf)) => Err(HubError::Unclear(format!(
                 "{name} is {shelf}, not installed; `petasos skills disable {name}` turns it off"
             ))),
-            (None, None) => Err(unknown(name)),
+            Err(Elsewhere::Nowhere) => Err(unknown(name)),
         }
     }
 }

@@ -126,10 +126,13 @@ impl Draft {
     }
 }
 
-pub(super) fn set_aside(shelf: &Path, folder: &Path) -> Result<PathBuf, HubError> {
+pub(crate) fn set_aside(shelf: &Path, folder: &Path) -> Result<PathBuf, HubError> {
     let archive = shelf.join(ARCHIVE);
+    if archive.is_symlink() {
+        return Err(HubError::Refused(format!("{} is a link; make it a folder", archive.display())));
+    }
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let kept = archive.join(format!("{name}-{}", Utc::now().format("%Y%m%d-%H%M%S%.3f")));
+    let kept = archive.join(format!("{name}-{}", Utc::now().format("%Y%m%d-%H%M%S%.6f")));
     fs::create_dir_all(&archive).and_then(|()| fs::rename(folder, &kept)).map_err(at(folder))?;
     Ok(kept)
 }
