@@ -113,6 +113,7 @@ impl Query {
         }
         if store.index_more()? {
             output::note("Indexing new messages first…");
+            while store.index_more()? {}
         }
         let scope = self.scope.map(|scope| Scope::new(scope.trim()));
         let search = Search { sort: self.sort, offset: self.offset, limit: self.limit, ..Search::default() };

@@ -240,7 +240,7 @@ impl Gateway {
                 upkeep_due = Instant::now() + UPKEEP_EVERY;
                 let upkeep = self.setup.upkeep.clone();
                 self.persistently(move |store| upkeep.run(store)).await;
-                self.in_this_era(upkeep::index_messages(self.store.clone()));
+                self.in_this_era(self.store.clone().index_all());
             }
             let rest =
                 expiry.map_or(SWEEP_EVERY, |at| (at - chrono::Utc::now()).to_std().unwrap_or_default());

@@ -34,9 +34,3 @@ impl Upkeep {
         Ok(())
     }
 }
-
-/// Leaves the next search little to catch up on.
-pub(super) async fn index_messages(store: Store) {
-    let warn = |error: &StoreError| tracing::warn!("could not index messages for search: {error}");
-    while store.call(Store::index_more).await.inspect_err(warn) == Ok(true) {}
-}

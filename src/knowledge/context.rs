@@ -10,7 +10,7 @@ use crate::domain::{Envelope, Role, text};
 use crate::sandbox::{Access, Sandbox, SandboxError, Space};
 
 const HERMES_NAMES: [&str; 2] = [".hermes.md", "HERMES.md"];
-const OTHER_NAMES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.md"];
+const OTHER_NAMES: [&str; 6] = ["AGENTS.md", "agents.md", "Agents.md", "CLAUDE.md", "claude.md", "Claude.md"];
 const PREFACE: &str = "Instructions for the project in your working folder:";
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_RULE_FILES: usize = 64;
@@ -125,12 +125,19 @@ impl Project<'_> {
         let text = std::io::read_to_string(file.take(MOST_BYTES))?.replace("\r\n", "\n");
         let mut text = text.trim_start_matches('\u{feff}').trim();
         if HERMES_NAMES.iter().any(|name| path.ends_with(name)) {
-            let front_matter = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
-            text = front_matter.map_or(text, |(_, body)| body.trim());
+            text = without_front_matter(text);
         }
         scan(text)?;
         Ok(text.to_owned())
     }
+}
+
+fn without_front_matter(text: &str) -> &str {
+    let (mut lines, is_fence) = (text.split_inclusive('\n'), |line: &str| line.trim_end() == "---");
+    if !(lines.next().is_some_and(is_fence) && lines.any(is_fence)) {
+        return text;
+    }
+    text[text.len() - lines.map(str::len).sum::<usize>()..].trim()
 }
 
 /// Keeps the start and the end.

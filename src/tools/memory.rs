@@ -103,8 +103,10 @@ pub(crate) fn save_call(
 }
 
 fn save(memory: &Memory, occasion: &Occasion, arguments: Value) -> Result<Vec<MemoryWrite>, ToolError> {
-    let Arguments { target, operations, single } = serde_json::from_value(arguments)?;
-    let operations = if operations.is_empty() { vec![single] } else { operations };
+    let Arguments { target, mut operations, single } = serde_json::from_value(arguments)?;
+    if operations.is_empty() || !single.is_blank() && !operations.contains(&single) {
+        operations.push(single);
+    }
     let writes = memory.change(occasion, target.unwrap_or(Target::Memory), &operations);
     writes.map_err(|error| ToolError::Failed(format!("nothing was saved: {error}")))
 }

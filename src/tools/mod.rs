@@ -56,7 +56,7 @@ pub(crate) fn built_in(config: &Config, bench: &Bench, runs: &Arc<Runs>) -> Kit 
     skills::register(&mut kit, bench);
 
     kit.tools.push(Arc::new(todo::Todo { store: bench.store.clone() }));
-    kit.tools.push(Arc::new(session_search::SessionSearch(bench.clone())));
+    kit.tools.push(Arc::new(session_search::SessionSearch::new(bench.clone())));
     kit.tools.push(Arc::new(clarify::Clarify));
     kit.commands.extend(approvals::commands(&bench.store));
     kit

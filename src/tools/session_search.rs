@@ -1,12 +1,15 @@
 //! `session_search`: earlier conversations of the speaker's scope, and of no other.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::Bench;
 use crate::domain::{Footprint, Role, Scope, Timestamp, Tool, ToolContext, ToolError, ToolSpec, text};
+use crate::knowledge::memory::Memory;
 use crate::store::{Author, Hit, Search, Session, SessionFilter, Sort, Terms, Within};
 
 /// The hits that are looked through for different conversations.
@@ -15,8 +18,15 @@ const HITS: usize = 200;
 const WINDOW_SIZE: usize = 16_000;
 const EXCERPT: usize = 600;
 const NEIGHBOUR: usize = 300;
+/// How much of the index's backlog a search waits for.
+const MOST_BATCHES: usize = 8;
+const PARTIAL: &str = "The index is still being built, so later conversations may be missing. Say so, and search again in a few minutes.\n\n";
 
-pub(super) struct SessionSearch(pub(super) Bench);
+pub(super) struct SessionSearch {
+    bench: Bench,
+    /// Held by the task that indexes what a search did not wait for.
+    indexing: Arc<Semaphore>,
+}
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -60,38 +70,72 @@ impl Tool for SessionSearch {
     }
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
+        if !Memory::is_open_to(&context.envelope) {
+            let reason = "earlier conversations are closed here: the task delivers to other people, or the speaker's role changed";
+            return Err(ToolError::Denied(reason.to_owned()));
+        }
         let arguments: Arguments = serde_json::from_value(arguments)?;
         match (given(&arguments.session_id), given(&arguments.query)) {
-            (Some(id), _) => self.read(&self.session(&context.envelope.scope, id)?, &arguments),
-            (None, Some(query)) => self.search(query, &arguments, context),
+            (Some(id), _) => self.read(&self.session(&context.envelope.scope, id)?, &arguments, context),
+            (None, Some(query)) => {
+                let terms = Terms::new(query).map_err(ToolError::Failed)?;
+                let caveat = if self.catch_up(context)? { "" } else { PARTIAL };
+                Ok(caveat.to_owned() + &self.search(&terms, &arguments, context)?)
+            }
             (None, None) => self.latest(arguments.limit.unwrap_or(10).clamp(1, 10) as usize, context),
         }
     }
 }
 
 impl SessionSearch {
-    fn session(&self, scope: &Scope, id: &str) -> Result<Session, ToolError> {
-        let filter = SessionFilter { name: Some(id), limit: Some(1), ..SessionFilter::default() };
-        let found = self.0.store.sessions(Within::Scope(scope), filter)?.pop();
-        found.ok_or_else(|| {
-            ToolError::Failed("there is no such conversation: find one with `query`".to_owned())
-        })
+    pub(super) fn new(bench: Bench) -> Self {
+        Self { bench, indexing: Arc::new(Semaphore::new(1)) }
     }
 
-    fn search(&self, query: &str, arguments: &Arguments, context: &ToolContext) -> Result<String, ToolError> {
-        let (store, scope) = (&self.0.store, &context.envelope.scope);
-        let terms = Terms::new(query).map_err(ToolError::Failed)?;
-        let roles = given(&arguments.role_filter).unwrap_or("user,assistant").split([',', ' ']);
-        let authors: Vec<Author> = (roles.filter(|role| !role.is_empty()).take(10).map(str::parse))
-            .collect::<Result<_, _>>()
-            .map_err(|_| ToolError::Failed("`role_filter` takes user, assistant and tool".to_owned()))?;
-        // After an upgrade or an import this takes a while.
-        while store.index_more()? {
+    /// Whether the index is whole. If not, the rest is indexed behind the turn.
+    fn catch_up(&self, context: &ToolContext) -> Result<bool, ToolError> {
+        for _ in 0..MOST_BATCHES {
+            if !self.bench.store.index_more()? {
+                return Ok(true);
+            }
             (context.pulse)();
             if context.cancel.is_cancelled() {
                 return Err(ToolError::Interrupted);
             }
         }
+        if let Ok(alone) = self.indexing.clone().try_acquire_owned() {
+            let store = self.bench.store.clone();
+            tokio::spawn(async move {
+                store.index_all().await;
+                drop(alone);
+            });
+        }
+        Ok(false)
+    }
+
+    fn session(&self, scope: &Scope, id: &str) -> Result<Session, ToolError> {
+        let filter = SessionFilter { name: Some(id), limit: Some(1), ..SessionFilter::default() };
+        let found = self.bench.store.sessions(Within::Scope(scope), filter)?.pop();
+        found.ok_or_else(|| {
+            ToolError::Failed("there is no such conversation: find one with `query`".to_owned())
+        })
+    }
+
+    fn search(
+        &self,
+        terms: &Terms,
+        arguments: &Arguments,
+        context: &ToolContext,
+    ) -> Result<String, ToolError> {
+        let (store, scope) = (&self.bench.store, &context.envelope.scope);
+        let roles = given(&arguments.role_filter).unwrap_or("user,assistant").split([',', ' ']);
+        let authors: Vec<Author> = (roles.filter(|role| !role.is_empty()).take(10).map(str::parse))
+            .collect::<Result<_, _>>()
+            .map_err(|_| ToolError::Failed("`role_filter` takes user, assistant and tool".to_owned()))?;
+        if !sees_tool_results(context) && authors.iter().any(|author| matches!(author, Author::Tool)) {
+            return Err(ToolError::Denied("in a group, only an owner can search tool results".to_owned()));
+        }
+        let authors = if authors.is_empty() { vec![Author::User, Author::Assistant] } else { authors };
         let search = Search {
             authors: &authors,
             except: Some(&context.session),
@@ -100,9 +144,9 @@ impl SessionSearch {
             ..Search::default()
         };
         let mut parts = Vec::new();
-        let mut hits = store.search(Within::Scope(scope), &terms, search)?;
+        let mut hits = store.search(Within::Scope(scope), terms, search)?;
         if hits.is_empty() {
-            hits = store.search(Within::Scope(scope), &terms, Search { any_term: true, ..search })?;
+            hits = store.search(Within::Scope(scope), terms, Search { any_term: true, ..search })?;
             if hits.is_empty() {
                 return Ok("No earlier conversation matches. Try other words.".to_owned());
             }
@@ -124,8 +168,13 @@ impl SessionSearch {
         Ok(parts.join("\n\n"))
     }
 
-    fn read(&self, session: &Session, arguments: &Arguments) -> Result<String, ToolError> {
-        let store = &self.0.store;
+    fn read(
+        &self,
+        session: &Session,
+        arguments: &Arguments,
+        context: &ToolContext,
+    ) -> Result<String, ToolError> {
+        let store = &self.bench.store;
         let mut messages = match arguments.around_message_id {
             Some(id) => {
                 store.messages_around(session, id, arguments.window.unwrap_or(5).clamp(1, 20) as u32)?
@@ -140,6 +189,7 @@ impl SessionSearch {
             ending.retain(|message| Some(message.id) > last);
             messages.extend(ending);
         }
+        messages.retain(|message| message.role != "tool" || sees_tool_results(context));
         let share = WINDOW_SIZE / messages.len().max(1);
         let mut shown = heading(session, session.started_at);
         for message in &messages {
@@ -153,10 +203,10 @@ impl SessionSearch {
 
     fn latest(&self, limit: usize, context: &ToolContext) -> Result<String, ToolError> {
         let filter = SessionFilter { limit: Some(11), without_errands: true, ..SessionFilter::default() };
-        let sessions = self.0.store.sessions(Within::Scope(&context.envelope.scope), filter)?;
+        let sessions = self.bench.store.sessions(Within::Scope(&context.envelope.scope), filter)?;
         let mut parts = Vec::new();
         for session in sessions.iter().filter(|session| session.id != context.session).take(limit) {
-            let opening = self.0.store.messages_around(session, 0, 1)?;
+            let opening = self.bench.store.messages_around(session, 0, 1)?;
             let preview =
                 opening.iter().map(|first| self.line(first, |content| text::one_line(content, NEIGHBOUR)));
             parts.push(heading(session, session.active_at) + &preview.collect::<String>());
@@ -170,8 +220,13 @@ impl SessionSearch {
 
     /// Masks before it cuts, since half a secret would not be known for one.
     fn line(&self, message: &Hit, cut: impl Fn(&str) -> String) -> String {
-        format!("\n[{}] {}: {}", message.id, message.role, cut(&self.0.secrets.mask(&message.content)))
+        format!("\n[{}] {}: {}", message.id, message.role, cut(&self.bench.secrets.mask(&message.content)))
     }
+}
+
+/// What an owner's tools read while in a group was never shown to it.
+fn sees_tool_results(context: &ToolContext) -> bool {
+    !context.envelope.scope.is_group() || context.envelope.speaker.role == Role::Owner
 }
 
 fn given(argument: &Option<String>) -> Option<&str> {

@@ -71,3 +71,18 @@ async fn the_terminal_reads_the_folder_that_it_was_started_in() {
 
     world.model.last_request().system().has("Use tabs.").lacks("Use spaces.");
 }
+
+#[tokio::test]
+async fn files_are_read_as_people_save_them() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    world.home.write("workspace/Claude.md", "Use spaces.");
+    world.home.write("workspace/.hermes.md", "---\nmodel: other\n---\n");
+    new_prompt(&world, &ada).await.has("Use spaces.").lacks("model: other");
+
+    world.home.write("workspace/.hermes.md", "--- \r\nmodel: other\r\n---\t\r\n\r\nUse tabs.\n---\nTest it.");
+    new_prompt(&world, &ada).await.has("Use tabs.\n---\nTest it.").lacks("model: other");
+
+    world.home.write("workspace/.hermes.md", b"\xff\xfeU\0s\0e\0");
+    new_prompt(&world, &ada).await.has(".hermes.md is left out").has("UTF-8");
+}

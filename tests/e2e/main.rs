@@ -38,6 +38,7 @@ mod monitoring;
 mod people;
 mod providers;
 mod recall;
+mod recall_services;
 mod receiving;
 mod reloads;
 mod rendering;

@@ -212,3 +212,34 @@ async fn no_review_reads_what_was_said_before_a_removal() {
     hears_of_a_save_and(&ada, "new conversation").await;
     reviews(&world)[0].has("Part 0.").lacks("Porto");
 }
+
+#[tokio::test]
+async fn a_change_beside_a_list_of_changes_is_saved_too() {
+    let world = World::start().await;
+    for (listed, single) in [("Has a cat", "Likes oolong"), ("Lives in Porto", "")] {
+        let mut arguments = note(single);
+        arguments["operations"] = json!([{"action": "add", "content": listed}]);
+        world.model.will_call("memory", arguments);
+        world.cli(&["-z", "Remember"]).await.success();
+    }
+    assert_eq!(world.home.read("memories/USER.md"), "Has a cat\n§\nLikes oolong\n§\nLives in Porto");
+}
+
+#[tokio::test]
+async fn processes_that_save_at_once_lose_nothing_of_a_file_from_windows() {
+    let world = World::start().await;
+    world.home.write("memories/USER.md", "\u{feff}By hand\r\n § \r\nAnd more\r\n");
+    world.model.otherwise(|request| match request.tool_calls().is_empty() {
+        true => Reply::call("memory", note(request.texts("user")[0].lines().last().unwrap())),
+        false => Reply::say("Done."),
+    });
+    let facts: Vec<String> = (0..6).map(|number| format!("Fact {number}")).collect();
+    let saves = facts.iter().map(async |fact| world.cli(&["-z", fact]).await.success());
+    futures_util::future::join_all(saves).await;
+
+    let file = world.home.read("memories/USER.md");
+    let mut entries: Vec<&str> = file.split("\n§\n").collect();
+    entries.sort();
+    assert_eq!(entries[..2], ["And more", "By hand"]);
+    assert_eq!(entries[2..], facts[..]);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{ADA, BOB, Person, Reply, Words, World};
+use crate::harness::{ADA, BOB, Person, Reply, Words, World, eventually};
 
 async fn recalls(world: &World, person: &Person, arguments: Value) -> String {
     world.model.will_call("session_search", arguments);
@@ -90,4 +90,72 @@ async fn doctor_rebuilds_a_damaged_index() {
         world.cli(&["doctor", "--fix"]).await.stdout.has("rebuilt").lacks("damaged");
         assert_eq!(found(&world, "quince").await.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_job_that_delivers_to_someone_else_reads_no_history() {
+    let world = start().await;
+    let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
+    tell(&ada, "My locker is number 4711").await;
+    bob.asks("Hello").await;
+
+    for (name, user, person, is_open) in [("Hers", ADA, &ada, true), ("His", BOB, &bob, false)] {
+        let chat = format!("telegram:{}", user.id);
+        world
+            .cli(&["cron", "create", "every 1d", "Look", "--name", name, "--deliver", &chat])
+            .await
+            .success();
+        world.model.will_call("session_search", json!({"query": "locker"}));
+        world.cli(&["cron", "run", name]).await.success();
+        person.hears("Noted.").await;
+        let result = world.model.last_request().result();
+        assert_eq!((result.contains("4711"), result.contains("closed")), (is_open, !is_open), "{result}");
+    }
+}
+
+#[tokio::test]
+async fn a_member_cannot_look_up_what_an_owners_tools_read_in_a_group() {
+    let world = start().await;
+    let (ada, bob) = (world.telegram.group(ADA), world.telegram.group(BOB));
+    world.model.will_call("terminal", json!({"command": "echo locker 4711"}));
+    tell(&ada, "@pbot check my diary").await;
+    let hit = found(&world, "4711").await.remove(0);
+    let result = async |person: &Person, arguments: &Value| {
+        world.model.will_call("session_search", arguments.clone());
+        person.asks("@pbot think back").await;
+        world.model.last_request().result()
+    };
+    let ways = [
+        json!({"query": "locker", "role_filter": "tool"}),
+        json!({"session_id": hit["session_id"], "around_message_id": hit["id"]}),
+    ];
+
+    for arguments in ways.iter().chain([&json!({"query": "locker", "role_filter": ","})]) {
+        result(&bob, arguments).await.lacks("4711");
+    }
+    for arguments in &ways {
+        result(&ada, arguments).await.has("4711");
+    }
+}
+
+#[tokio::test]
+async fn a_search_does_not_wait_for_a_long_backlog_and_says_so() {
+    let world = start().await;
+    let ada = world.telegram.dm(ADA);
+    tell(&ada, "The quince is ripe").await;
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
+                INSERT INTO messages (session_id, role, text, created_at)
+                SELECT (SELECT session_id FROM messages LIMIT 1), 'user', iif(i = 10000, 'medlar', 'x'), i FROM n";
+    world.home.database().execute(fill, []).unwrap();
+    let search = async |word: &str| {
+        world.model.will_call("session_search", json!({"query": word}));
+        ada.asks("Think back").await;
+        world.model.last_request().result()
+    };
+
+    search("quince").await.has("still being built").has("ripe");
+    let sql = "SELECT count(*) FROM search_index('medlar')";
+    let indexed = || world.home.database().query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap();
+    eventually("the rest to be indexed", async || (indexed() == 1).then_some(())).await;
+    search("medlar").await.has("(match) medlar").lacks("still being built");
 }

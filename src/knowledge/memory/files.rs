@@ -67,7 +67,7 @@ pub(crate) fn parse(text: &str) -> Vec<String> {
 }
 
 /// Appends the entries that the file lacks, past its limit if need be. Returns how many those were.
-pub(crate) fn adopt(home: &Home, scope: &Scope, target: Target, new: &[String]) -> Result<usize, FileError> {
+fn adopt(home: &Home, scope: &Scope, target: Target, new: &[String]) -> Result<usize, FileError> {
     if new.is_empty() {
         return Ok(0);
     }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use petasos_adapter::Platform;
 
-pub(crate) use files::{FileError, Target, adopt, entries, erase, folder, merge, parse};
+pub(crate) use files::{FileError, Target, entries, erase, folder, merge, parse};
 pub(crate) use operations::{MemoryError, Operation};
 
 use super::Threat;

@@ -11,7 +11,7 @@ const MOST_OPERATIONS: usize = 200;
 /// Whole entries.
 pub(super) type OldAndNew = (Option<String>, Option<String>);
 
-#[derive(Debug, serde::Deserialize)]
+#[derive(Debug, PartialEq, serde::Deserialize)]
 pub(crate) struct Operation {
     action: Option<Action>,
     #[serde(default)]
@@ -114,6 +114,11 @@ pub(super) fn apply(
 }
 
 impl Operation {
+    /// Some models fill in every field, also those that they do not mean.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.content.trim().is_empty() && self.old_text.trim().is_empty()
+    }
+
     fn entry(&self, secrets: &Secrets) -> Result<String, MemoryError> {
         let mut entries = parse(self.content.trim_start_matches('\u{feff}'));
         let entry = entries.pop().ok_or(MemoryError::Missing("content"))?;

@@ -1,7 +1,7 @@
 //! Filling the index, checking it and starting it afresh. Triggers take text out: see the migration.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, params};
 
@@ -13,8 +13,8 @@ use crate::store::{Commit, Store, StoreError};
 /// Small enough that turns do not wait long for the writer.
 const BATCH_MESSAGES: u32 = 1000;
 const BATCH_BYTES: usize = 256 << 10;
-/// Lets another process have the writer.
-const BETWEEN_BATCHES: Duration = Duration::from_millis(5);
+/// Another process that waits for the writer tries every 100 ms, and would seldom hit a short gap.
+const LONGEST_REST: Duration = Duration::from_millis(110);
 /// A summary and a search's result only repeat other messages.
 const WANTED: &str = "NOT sums_up AND tool IS NOT 'session_search'";
 
@@ -28,12 +28,19 @@ impl Store {
         if !self.database.read(is_behind)? {
             return Ok(false);
         }
+        let began = Instant::now();
         let more =
             self.database.write(Commit::Unsynced, |db| index_batch(db).and_then(|()| is_behind(db)))?;
         if more {
-            std::thread::sleep(BETWEEN_BATCHES);
+            std::thread::sleep(began.elapsed().min(LONGEST_REST));
         }
         Ok(more)
+    }
+
+    /// Until no message waits.
+    pub(crate) async fn index_all(self) {
+        let warn = |error: &StoreError| tracing::warn!("could not index messages for search: {error}");
+        while self.call(Self::index_more).await.inspect_err(warn) == Ok(true) {}
     }
 
     /// `None` if the database in `folder` has no index yet, or cannot be read at all. Migrates nothing.

@@ -1,6 +1,6 @@
 //! Finding messages by their words.
 //!
-//! A search first indexes what was written since the last one, so a turn pays nothing for it. It then
+//! Whoever searches first indexes what was written since, so a turn pays nothing for it. A search
 //! reads matches from one end of the index and stops when it has enough: a word that is in every
 //! message costs little more than a rare one. FTS5's own ranking would visit every match.
 
@@ -93,13 +93,13 @@ impl Store {
     /// No page of a search reaches further.
     pub(crate) const MOST_HITS: usize = 10_000;
 
+    /// Among the messages that `index_more` has reached.
     pub(crate) fn search(
         &self,
         within: Within,
         terms: &Terms,
         search: Search,
     ) -> Result<Vec<Hit>, StoreError> {
-        while self.index_more()? {}
         let end = search.offset.saturating_add(search.limit).min(Self::MOST_HITS);
         self.database.read(|db| {
             // One view for all statements, since a deleted message's id can pass to another scope's.
@@ -142,19 +142,20 @@ impl Finder<'_> {
     fn ranked(&self, enough: usize) -> Result<Vec<Match>, StoreError> {
         let Search { sort, any_term, .. } = self.search;
         let mut ranked = Vec::new();
-        let kinds: &[&str] = if sort == Sort::Best { &[" AND _chat", " AND _errand"] } else { &[""] };
+        // `AND _chat` would step through a list of nearly all messages; `NOT` is asked only about matches.
+        let kinds: &[&str] = if sort == Sort::Best { &[" NOT _errand", " AND _errand"] } else { &[""] };
         for kind in kinds {
             let mut matches = Matches::default();
             if any_term {
                 let share = RANKED_TOGETHER / self.terms.phrases.len().min(RANKED_TOGETHER);
                 for phrase in &self.terms.phrases {
                     let before = matches.list.len();
-                    self.collect(&format!("{phrase}{kind}"), before + share, &mut matches)?;
+                    self.collect(phrase, kind, before + share, &mut matches)?;
                     let rarity = 1.0 + (share as f32 / (matches.list.len() - before).max(1) as f32).ln();
                     matches.list[before..].iter_mut().for_each(|found| found.score += 2.0 * rarity);
                 }
             } else {
-                self.collect(&(self.terms.phrases.join(" AND ") + kind), enough, &mut matches)?;
+                self.collect(&self.terms.phrases.join(" AND "), kind, enough, &mut matches)?;
             }
             // Hermes may give a copy a new time, so an imported one is known by its parent's having the same.
             matches.list.retain(|found| found.original.is_none_or(|it| !matches.sayings.contains(&it)));
@@ -173,7 +174,13 @@ impl Finder<'_> {
         Ok(ranked)
     }
 
-    fn collect(&self, sought: &str, enough: usize, matches: &mut Matches) -> Result<(), StoreError> {
+    fn collect(
+        &self,
+        sought: &str,
+        kind: &str,
+        enough: usize,
+        matches: &mut Matches,
+    ) -> Result<(), StoreError> {
         let scope = match self.within {
             Within::Scope(scope) => Some(scope.as_str()),
             Within::AllScopes => None,
@@ -185,6 +192,7 @@ impl Finder<'_> {
             let marks: Vec<String> = self.search.authors.iter().map(|author| format!("_{author}")).collect();
             expression += &format!(" AND ({})", marks.join(" OR "));
         }
+        let expression = format!("({expression}){kind}");
         let sql = format!(
             "SELECT messages.id, created_at, {CONTENT}, scope, role, call_id, session_id, iif(turn_id IS NULL, parent_id, NULL)
              FROM search_index CROSS JOIN messages ON messages.id = search_index.rowid

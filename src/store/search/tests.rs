@@ -35,6 +35,7 @@ impl Shelf {
     }
 
     fn page(&self, within: Within, query: &str, search: Search) -> Vec<String> {
+        while self.store.index_more().unwrap() {}
         let hits = self.store.search(within, &Terms::new(query).unwrap(), search).unwrap();
         hits.into_iter().map(|hit| hit.content).collect()
     }
