@@ -178,7 +178,7 @@ fn forget(people: People, account: &Handle, yes: bool) -> Result<(), Failure> {
     output::line(format_args!(
         "Erased {whose}: {sessions} conversation(s) and {jobs} job(s).\nNot erased:{remains}"
     ))?;
-    incomplete(&forgotten.failures, &format!("what is named above is not erased: run this again for {whose}"))
+    incomplete(&forgotten.failures, "what is named above is not erased: mend it, and run this again")
 }
 
 fn incomplete(failures: &[PeopleError], advice: &str) -> Result<(), Failure> {

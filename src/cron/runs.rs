@@ -86,6 +86,8 @@ impl Jobs {
         for id in &plan.context_from {
             if let Some((other, output)) =
                 self.store.job::<super::plan::Plan>(id)?.zip(self.store.job_output(id)?)
+                // Unlinking two accounts can part jobs that were made in one scope.
+                && other.plan.creator.scope == plan.creator.scope
             {
                 let output = text::code_block(&text::shorten(&output, LONGEST_CONTEXT));
                 parts.push(format!(

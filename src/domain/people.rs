@@ -46,6 +46,11 @@ impl Scope {
         Self::new(format_args!("group:{}:{}", address.platform, address.chat))
     }
 
+    /// Of a thread that is private, or may be.
+    pub(crate) fn thread(address: &Address) -> Self {
+        Self::new(format_args!("group:{address}"))
+    }
+
     pub(crate) fn is_group(&self) -> bool {
         self.as_str().starts_with("group:")
     }
@@ -150,7 +155,7 @@ impl Origin {
     /// Of a group. A private thread has fewer readers than its channel, so it is a scope of its own.
     pub(crate) fn group_scope(&self) -> Scope {
         match self.kind {
-            ChatKind::PrivateThread => Scope::new(format_args!("group:{}", self.address)),
+            ChatKind::PrivateThread => Scope::thread(&self.address),
             _ => Scope::group(&self.address),
         }
     }

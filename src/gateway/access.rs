@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use petasos_adapter::{Platform, Sender, UserId};
 
 use crate::config::Config;
-use crate::domain::{Handle, Origin, Role, Speaker};
+use crate::domain::{Handle, Origin, Role, Scope, Speaker};
 use crate::store::{Pairing, Store, StoreError};
 
 const ANYONE: &str = "*";
@@ -94,6 +94,20 @@ impl Access {
     ) -> Result<Option<Role>, StoreError> {
         let by_server_role = self.has_member_role(&speaker.platform, &speaker.platform_roles);
         self.role_in(&speaker.account(), Some(origin), by_server_role, speaker.is_bot)
+    }
+
+    /// Whose data a message from there may touch.
+    pub(super) fn scope(
+        &self,
+        speaker: &Speaker,
+        role: Option<Role>,
+        origin: &Origin,
+    ) -> Result<Scope, StoreError> {
+        match role {
+            _ if origin.is_group() => Ok(origin.group_scope()),
+            Some(Role::Owner) => Ok(Scope::owner()),
+            _ => self.store.personal_scope(&speaker.account()),
+        }
     }
 
     pub(super) fn private_role(&self, account: &Handle) -> Result<Option<Role>, StoreError> {

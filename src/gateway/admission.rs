@@ -10,7 +10,7 @@ use petasos_adapter::{ChatKind, Content, Inbound, Intake, NotStored, Post};
 use super::link::Link;
 use super::manners::Bots;
 use super::{Gateway, Latest, pairing};
-use crate::domain::{Envelope, Letter, Origin, Role, Scope, Speaker, Stopped};
+use crate::domain::{Envelope, Letter, Origin, Role, Speaker, Stopped};
 use crate::store::{Accepted, Arrival, ChatKey, LetterKind, Stops, StoreError};
 
 pub(super) struct Admission {
@@ -151,11 +151,7 @@ impl Gateway {
         speaker.role = role;
 
         let lane = self.setup.keys.key(&origin.address, origin.kind, &speaker.id);
-        let scope = match role {
-            _ if origin.is_group() => origin.group_scope(),
-            Role::Owner => Scope::owner(),
-            Role::Member | Role::Guest => self.store.personal_scope(&speaker.account())?,
-        };
+        let scope = self.setup.access.scope(&speaker, Some(role), &origin)?;
         // Clients split at a space or a line's end, a little before the limit.
         let cut_short = post.text.encode_utf16().count() >= link.adapter.capabilities().max_text / 10 * 9;
         post.text = self.conversations.workshop.secrets.mask(&post.text).into_owned();

@@ -76,11 +76,7 @@ impl Setup {
         origin: &Origin,
     ) -> Result<(Option<Role>, Scope, SessionKey), StoreError> {
         let role = self.access.role(speaker, origin)?;
-        let scope = match role {
-            _ if origin.is_group() => Scope::group(&origin.address),
-            Some(Role::Owner) => Scope::owner(),
-            _ => Scope::person(&speaker.platform, &speaker.id),
-        };
+        let scope = self.access.scope(speaker, role, origin)?;
         Ok((role, scope, self.keys.key(&origin.address, origin.kind, &speaker.id)))
     }
 

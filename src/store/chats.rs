@@ -4,7 +4,7 @@ use petasos_adapter::{Address, ChatId, ChatKind, EventKey, MessageId, Platform};
 use rusqlite::{Connection, params};
 
 use super::columns::{Columns, Sql, now};
-use super::{Commit, Store, StoreError, outbox, talk};
+use super::{Commit, Store, StoreError, outbox, people, talk};
 use crate::domain::{Envelope, Parcel, ParcelId, Scope};
 
 #[derive(Clone, Debug)]
@@ -133,6 +133,9 @@ pub(super) fn remember(db: &Connection, envelope: &Envelope) -> Result<(), Store
     else {
         return Ok(());
     };
+    if origin.kind == ChatKind::Thread {
+        people::open_thread(db, &origin.address)?;
+    }
     let name = if origin.is_group() { origin.chat_name.as_ref() } else { Some(&envelope.speaker.name) };
     db.run(
         "INSERT INTO chats (platform, chat, scope, name, account, first_seen) VALUES (?, ?, ?, ?, ?, ?)

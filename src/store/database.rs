@@ -18,7 +18,7 @@ use super::columns::Sql;
 use crate::config::Home;
 
 /// Never edit one that has been released.
-const MIGRATIONS: &[M<'static>] = &[
+pub(super) const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/01_core.sql")),
     M::up(include_str!("migrations/02_questions.sql")),
     M::up(include_str!("migrations/03_chats.sql")),
@@ -32,6 +32,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/11_facts.sql")),
     M::up(include_str!("migrations/12_import.sql")),
     M::up(include_str!("migrations/13_people.sql")),
+    M::up(include_str!("migrations/14_threaded_chats.sql")),
 ];
 
 pub(super) const FILE: &str = "petasos.db";

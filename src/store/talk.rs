@@ -70,8 +70,12 @@ impl Store {
     pub(crate) fn lane_is_known(&self, envelope: &Envelope, lane: &SessionKey) -> Result<bool, StoreError> {
         let sql = "SELECT EXISTS (SELECT 1 FROM routes WHERE scope = ?1 AND key = ?2)
                        OR EXISTS (SELECT 1 FROM inbox WHERE lane = ?2 AND letter IS NOT NULL)
-                       OR EXISTS (SELECT 1 FROM sessions WHERE scope = ?1 AND key = ?2)";
-        self.database.read(|db| Ok(db.count(sql, [envelope.scope.as_str(), lane.as_str()])? > 0))
+                       OR EXISTS (SELECT 1 FROM sessions WHERE scope IN (?1, ?3) AND key = ?2)";
+        // An imported thread is still in a scope of its own.
+        let thread = envelope.origin.as_ref().map(|origin| crate::domain::Scope::thread(&origin.address));
+        let names =
+            params![envelope.scope.as_str(), lane.as_str(), thread.as_ref().map(|scope| scope.as_str())];
+        self.database.read(|db| Ok(db.count(sql, names)? > 0))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Roles, links, export and erasure, beside a running gateway.
 
 mod apart;
+mod failures;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -150,6 +151,27 @@ async fn a_new_owner_brings_their_data_but_runs_no_members_job_there() {
 
     world.cli(&["people", "role", BOB_D, "member"]).await.success();
     discord.dm(BOB).asks("/memory").await.lacks("heron");
+}
+
+#[tokio::test]
+async fn an_unlinked_accounts_job_stops_reading_the_others_results() {
+    let (world, discord) = on_two_platforms(json!({})).await;
+    let (here, there) = (world.telegram.dm(BOB), discord.dm(BOB));
+    world.cli(&["people", "link", BOB_T, BOB_D]).await.success();
+    for (bob, name, sources) in [(&here, "walrus", vec![]), (&there, "heron", vec!["walrus"])] {
+        let job = json!({"action": "create", "schedule": "every 2h", "name": name, "prompt": "News", "context_from": sources});
+        uses(&world, bob, "cronjob", job).await;
+    }
+    let run = async |bob: &Person, name: &str, result: &str| {
+        world.model.will_say(result);
+        world.cli(&["cron", "run", name]).await.success();
+        bob.hears(result).await;
+        world.model.last_request()
+    };
+    run(&here, "walrus", "A private result").await;
+    run(&there, "heron", "Linked").await.has("A private result");
+    world.cli(&["people", "unlink", BOB_D]).await.success();
+    run(&there, "heron", "Apart").await.lacks("A private result");
 }
 
 #[tokio::test]

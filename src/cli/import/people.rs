@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Assembly, Failure, Import, time, word};
 use crate::cli::assembly::PLATFORMS;
-use crate::domain::{Envelope, Origin, Role, SessionKey, Speaker, Timestamp};
+use crate::domain::{Envelope, Origin, Role, Scope, SessionKey, Speaker, Timestamp};
 use crate::gateway::Setup;
 use crate::store::KnownChat;
 
@@ -70,7 +70,8 @@ impl<'a> Places<'a> {
             user.or_else(|| is_private.then(|| fact("user_id").unwrap_or(chat.clone()))).unwrap_or_default();
         let (kind, chat) = match (&*platform, fact("parent_chat_id")) {
             _ if is_private => (ChatKind::Dm, chat),
-            ("discord", Some(parent)) if thread.is_some() => (ChatKind::Thread, parent),
+            // Hermes does not note which threads are private. The next post in one that is not will tell.
+            ("discord", Some(parent)) if thread.is_some() => (ChatKind::PrivateThread, parent),
             ("slack", _) => (ChatKind::Channel, chat),
             ("telegram", _) if thread.is_some() => {
                 thread.take_if(|topic| topic == GENERAL_TOPIC);
@@ -149,13 +150,14 @@ impl Import {
     pub(super) fn chat(&mut self, place: &Place, first_seen: Timestamp) -> Result<(), Failure> {
         let Envelope { speaker, scope, origin: Some(origin), .. } = &place.envelope else { return Ok(()) };
         if is_supported(origin.address.platform.as_str()) {
-            let name = match origin.kind {
-                ChatKind::Dm => Some(speaker.name.clone()),
-                ChatKind::Thread => None,
-                _ => origin.chat_name.clone(),
+            let (name, scope) = match origin.kind {
+                ChatKind::Dm => (Some(speaker.name.clone()), scope.clone()),
+                ChatKind::PrivateThread => (None, Scope::group(&origin.address)),
+                _ => (origin.chat_name.clone(), scope.clone()),
             };
-            let chat = KnownChat { address: origin.address.clone(), scope: scope.clone(), name };
-            self.report.tell("chats", &origin.address, self.store.import_chat(&chat, first_seen)?);
+            let chat = KnownChat { address: origin.address.clone(), scope, name };
+            let account = (!origin.is_group()).then(|| speaker.handle());
+            self.report.tell("chats", &origin.address, self.store.import_chat(&chat, account, first_seen)?);
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Erasing a person. Whatever fails is named, and does not stop the rest.
+//! Erasing a person. Whatever fails is named, and a second run can still find it.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -14,7 +14,7 @@ pub(crate) struct Forgotten {
     pub(crate) erased: Belongings,
     /// What lies beyond reach, each as a clause.
     pub(crate) remains: Vec<String>,
-    /// What should have gone. Forgetting each account again retries it.
+    /// What should have gone. Forgetting them again retries it.
     pub(crate) failures: Vec<PeopleError>,
 }
 
@@ -28,19 +28,34 @@ impl People {
         })?;
         let mut failures = Vec::new();
         failures.extend(accounts.iter().filter_map(|account| self.end_commands(&account.to_string()).err()));
+        // Only the store knows whose these are, so they must go before it forgets.
+        self.remove_listed_files(&self.store.belongings(accounts)?)?;
         let erased = self.store.erase_person(accounts)?;
+        failures.extend(self.remove_listed_files(&erased).err());
 
-        let mut folders: Vec<_> = erased.jobs.iter().map(|job| self.jobs.output_folder(job)).collect();
+        let mut folders = Vec::new();
         for scope in accounts.iter().map(Handle::scope) {
             folders.extend(self.sandbox.folders_of(&scope));
             folders.push(gallery_of(&self.home, &scope));
             failures.extend(await_recall(self.recall.erase(&scope)).err());
         }
         failures.extend(folders.iter().filter_map(|folder| remove_folder(folder).map_err(at(folder)).err()));
-        let copies = erased.files.iter().filter(|file| is_own_copy(&self.home, file));
-        failures.extend(copies.filter_map(|file| remove_file(file).err()));
+        if failures.is_empty() {
+            self.store.erase_links(accounts)?;
+        }
         failures.extend(self.store.scrub().err().map(PeopleError::from));
         Ok(Forgotten { remains: self.remains(accounts, &erased), erased, failures })
+    }
+
+    fn remove_listed_files(&self, theirs: &Belongings) -> Result<(), PeopleError> {
+        for folder in theirs.jobs.iter().map(|job| self.jobs.output_folder(job)) {
+            remove_folder(&folder).map_err(at(&folder))?;
+        }
+        theirs
+            .files
+            .iter()
+            .filter(|file| is_own_copy(&self.home, file))
+            .try_for_each(|file| remove_file(file))
     }
 
     fn remains(&self, accounts: &[Handle], erased: &Belongings) -> Vec<String> {

@@ -140,12 +140,17 @@ impl Store {
     }
 
     /// Once only, and not over one that is known.
-    pub(crate) fn import_chat(&self, chat: &KnownChat, first_seen: Timestamp) -> Result<Fate, StoreError> {
+    pub(crate) fn import_chat(
+        &self,
+        chat: &KnownChat,
+        account: Option<String>,
+        first_seen: Timestamp,
+    ) -> Result<Fate, StoreError> {
         let (platform, id) = (chat.address.platform.as_str(), chat.address.chat.as_str());
         let item = format!("chat {platform}:{id}");
         self.database.write(Commit::Unsynced, |db| {
-            let sql = "INSERT OR IGNORE INTO chats (platform, chat, scope, name, first_seen) VALUES (?, ?, ?, ?, ?)";
-            let row = params![platform, id, chat.scope.as_str(), chat.name, first_seen.timestamp_millis()];
+            let sql = "INSERT OR IGNORE INTO chats (platform, chat, scope, name, account, first_seen) VALUES (?, ?, ?, ?, ?, ?)";
+            let row = params![platform, id, chat.scope.as_str(), chat.name, account, first_seen.timestamp_millis()];
             let is_new = mark(db, &item)?.is_none() && db.run(sql, row)? > 0;
             set_mark(db, &item, "").map(|()| if is_new { Fate::Brought } else { Fate::Passed })
         })

@@ -21,11 +21,13 @@ const PRIVATE_CHATS: &str = "
     UNION SELECT platform || ':' || chat FROM pairings
           WHERE platform || ':' || user_id IN their_accounts AND chat IS NOT NULL";
 /// Owners share a scope, so there a conversation is theirs only if it is in their chat or they took part,
-/// and nobody else did.
+/// and nobody else did. Outside their chat, an imported request with no speaker is someone else's.
 const SESSIONS: &str = "
     SELECT id FROM sessions WHERE scope IN their_scopes
     UNION SELECT id FROM sessions WHERE scope = 'owner'
         AND (EXISTS (SELECT 1 FROM turns WHERE session_id = sessions.id AND speaker IN their_accounts)
+                 AND NOT EXISTS (SELECT 1 FROM messages WHERE session_id = sessions.id AND turn_id IS NULL
+                                     AND typed IS NOT NULL AND speaker IS NULL)
              OR EXISTS (SELECT 1 FROM their_chats
                         WHERE instr(replace(sessions.key, ':dm:', ':') || ':', 'agent:main:' || value || ':') = 1))
         AND NOT EXISTS (SELECT 1 FROM messages WHERE session_id = sessions.id
@@ -131,7 +133,7 @@ impl Store {
         })
     }
 
-    /// One transaction, after which a turn of theirs can write nothing more. Returns what went.
+    /// One transaction, after which a turn of theirs can write nothing more. Their links stay. Returns what went.
     pub(crate) fn erase_person(&self, accounts: &[Handle]) -> Result<Belongings, StoreError> {
         self.database.write(Commit::Synced, |db| {
             let theirs = Belongings::find(db, accounts)?;
@@ -140,7 +142,7 @@ impl Store {
             for (turn, session) in db.all(&open, [&theirs.lists], read)? {
                 journal::close_turn(db, turn, &session, ExitReason::Abandoned, None)?;
             }
-            for (table, holds) in TABLES {
+            for (table, holds) in TABLES.iter().filter(|(table, _)| *table != "links") {
                 match holds {
                     Holds::Rows(condition) | Holds::Bookkeeping(condition) => {
                         theirs.run(db, &format!("DELETE FROM {table} WHERE {condition}"))?;
@@ -153,6 +155,12 @@ impl Store {
             }
             Ok(theirs)
         })
+    }
+
+    /// The last step, so that until then any one account leads to the rest.
+    pub(crate) fn erase_links(&self, accounts: &[Handle]) -> Result<(), StoreError> {
+        let sql = "DELETE FROM links WHERE handle IN (SELECT value FROM json_each(?))";
+        self.database.write(Commit::Synced, |db| db.run(sql, [json!(accounts).to_string()]).map(drop))
     }
 
     /// Rewrites the file, so that nothing deleted is left in a search index, a free page or the WAL.

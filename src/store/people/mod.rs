@@ -3,6 +3,7 @@
 mod erasure;
 mod ledger;
 
+use petasos_adapter::Address;
 use rusqlite::{Connection, params};
 
 pub(crate) use erasure::Belongings;
@@ -153,6 +154,16 @@ fn main_of(db: &Connection, account: &Handle) -> Result<Handle, StoreError> {
     Ok(main.flatten().unwrap_or_else(|| account.clone()))
 }
 
+/// An imported thread counts as private until a post shows that its whole channel can read it.
+pub(super) fn open_thread(db: &Connection, address: &Address) -> Result<(), StoreError> {
+    let (from, into) = (Scope::thread(address), Scope::group(address));
+    let sql = "SELECT EXISTS (SELECT 1 FROM sessions WHERE scope = ?1) OR EXISTS (SELECT 1 FROM jobs WHERE scope = ?1)";
+    if from == into || db.count(sql, [from.as_str()])? == 0 {
+        return Ok(());
+    }
+    merge(db, &Merger { from, into, galleries: Default::default() })
+}
+
 fn merge(db: &Connection, Merger { from, into, galleries }: &Merger) -> Result<(), StoreError> {
     let scopes = [into.as_str(), from.as_str()];
     db.run(
@@ -170,4 +181,34 @@ fn merge(db: &Connection, Merger { from, into, galleries }: &Merger) -> Result<(
         db.run(&format!("DELETE FROM {table} WHERE scope = ?"), [from.as_str()])?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite_migration::Migrations;
+
+    use super::*;
+    use crate::store::database::MIGRATIONS;
+
+    #[test]
+    fn an_older_database_learns_whose_each_private_chat_is() {
+        let (mut db, migrations) =
+            (Connection::open_in_memory().unwrap(), Migrations::from_slice(MIGRATIONS));
+        migrations.to_version(&mut db, 12).unwrap();
+        db.execute_batch(
+            "INSERT INTO chats (platform, chat, scope, first_seen)
+             VALUES ('discord', '1', 'owner', 0), ('slack', 'D1', 'owner', 0), ('slack', 'D12', 'owner', 0),
+                    ('telegram', '-5', 'group:telegram:-5', 0);
+             INSERT INTO sessions (id, scope, key, source, started_at, active_at) VALUES ('s', 'owner', '', '', 0, 0);
+             INSERT INTO turns (session_id, lane, speaker, envelope, attended, state, process, started_at)
+             SELECT 's', 'agent:main:' || column1, column2, '{}', 0, 'ended', '', 0
+             FROM (VALUES ('discord:dm:1', 'discord:7'), ('slack:dm:D1:1.5', 'slack:U1'),
+                          ('slack:dm:D12:1.5', 'slack:U2'), ('telegram:group:-5:7', 'telegram:7'))",
+        )
+        .unwrap();
+        migrations.to_latest(&mut db).unwrap();
+        let sql = "SELECT ifnull(account, '') FROM chats ORDER BY platform, chat";
+        let accounts: Vec<String> = db.all(sql, [], |row| row.get(0)).unwrap();
+        assert_eq!(accounts, ["discord:7", "slack:U1", "slack:U2", ""]);
+    }
 }

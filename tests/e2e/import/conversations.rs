@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ADA, MARCH, Move, list, say, tree};
-use crate::harness::{BOB, Words};
+use crate::harness::{BOB, Discord, Platform, Words};
 
 /// A conversation that Hermes would go on with at the next message from `origin`.
 fn converse(this: &Move, id: &str, origin: Value, words: &str) {
@@ -92,7 +92,7 @@ async fn keys_are_those_that_our_gateway_computes() {
         (origin("telegram", "group", -5, 9), "group:telegram:-5", "telegram:group:-5"),
         (threaded(origin("telegram", "group", -6, 9), "7"), "group:telegram:-6", "telegram:forum:-6:7"),
         (threaded(origin("telegram", "group", -6, 9), "1"), "group:telegram:-6", "telegram:forum:-6"),
-        (threaded(origin("discord", "thread", 41, 9), "41"), "group:discord:40", "discord:thread:40:41"),
+        (threaded(origin("discord", "thread", 41, 9), "41"), "group:discord:40:41", "discord:thread:40:41"),
         (origin("discord", "dm", 42, 9), "person:discord:9", "discord:dm:42"),
         (threaded(origin("slack", "group", "C1", 9), "1.5"), "group:slack:C1", "slack:channel:C1:1.5"),
         (origin("signal", "dm", "+49", 9), "person:signal:9", "signal:dm:+49"),
@@ -106,4 +106,53 @@ async fn keys_are_those_that_our_gateway_computes() {
         let route: String = this.world.home.database().query_one(sql, [key], |row| row.get(0)).unwrap();
         assert_eq!(route, format!("{scope} agent:main:{key}"));
     }
+}
+
+#[tokio::test]
+async fn a_discord_thread_stays_apart_until_it_proves_public() {
+    let mut this = Move::live().await;
+    let discord = Discord::join(&mut this.world).await;
+    let threads =
+        [(discord.thread(BOB, 6001), 6001, "heron"), (discord.private_thread(BOB, 6002), 6002, "walrus")];
+    let channel = discord.channel(BOB).place.chat;
+    for (_, id, word) in &threads {
+        let mut origin = origin("discord", "thread", id, BOB.id);
+        (origin["thread_id"], origin["parent_chat_id"]) = (id.to_string().into(), channel.to_string().into());
+        converse(&this, word, origin, word);
+    }
+    this.import().await.success();
+    this.world.connect().await;
+    for (thread, _, word) in &threads {
+        thread.asks("And then?").await;
+        this.world.model.last_request().has(word);
+    }
+    let other = discord.thread(BOB, 6003);
+    other.asks("@pbot /resume walrus").await;
+    other.asks("@pbot Hello").await;
+    this.world.model.last_request().lacks("walrus");
+    let sql = "SELECT group_concat(id) FROM sessions WHERE scope = ? AND id IN ('heron', 'walrus')";
+    let shared: String = this
+        .world
+        .home
+        .database()
+        .query_one(sql, [format!("group:discord:{channel}")], |row| row.get(0))
+        .unwrap();
+    assert_eq!(shared, "heron");
+}
+
+#[tokio::test]
+async fn forgetting_an_imported_owner_takes_their_conversations_and_nobody_elses() {
+    let mut this = Move::live().await;
+    converse(&this, "typed", json!({"platform": "cli"}), "At the keyboard");
+    this.import().await.success();
+    let account = format!("telegram:{}", ADA.id);
+    let sql = "SELECT count(*) FROM chats WHERE account = ?";
+    assert_eq!(this.world.home.database().query_one(sql, [&account], |row| row.get(0)), Ok(1));
+    this.world.connect().await;
+    let ada = this.world.telegram.dm(ADA);
+    ada.asks("/resume typed").await;
+    ada.chats("Go on").await;
+    this.world.model.last_request().has("At the keyboard");
+    this.world.cli(&["people", "forget", &account, "--yes"]).await.success();
+    json!(this.world.sessions().await).to_string().has("At the keyboard").lacks("sow in March");
 }

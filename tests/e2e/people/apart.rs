@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 
 use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::{IndexedRandom, IteratorRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use super::files_below;
-use crate::harness::{Discord, Person, Platform, Reply, Request, User, World};
+use crate::harness::{Discord, Person, Platform, Reply, Request, User, World, eventually};
 
 const OWNERS: usize = 0;
 const NAMES: [&str; 5] = ["Ann", "Ben", "Cy", "Di", "Ed"];
@@ -61,8 +61,7 @@ impl Seat {
         ];
         // In private, people also see the jobs that they made in groups.
         if !self.is_group {
-            let job =
-                json!({"action": "create", "schedule": "every 9h", "name": mark("job"), "prompt": "Hello"});
+            let job = json!({"action": "create", "schedule": "every 9h", "name": mark("job"), "prompt": mark("errand"), "deliver": "local"});
             ways.push(("cronjob", job));
         }
         ways.shuffle(random);
@@ -74,11 +73,14 @@ impl Seat {
     }
 
     /// Returns all that it was shown.
-    async fn pries(&self, world: &World, sessions: &[Value], random: &mut StdRng) -> String {
+    async fn pries(&self, world: &World, [sessions, jobs]: [&[Value]; 2], random: &mut StdRng) -> String {
         let mut files = files_below(&world.home.path(""));
         files.retain(|file| file.ends_with("note.txt") || file.ends_with("MEMORY.md"));
         files.sort();
         let session = &sessions.choose(random).unwrap()["id"];
+        let is_anothers = |job: &&Value| job["name"] != mark(self.circle, "job");
+        let job = &jobs.iter().filter(is_anothers).choose(random).unwrap()["id"];
+        let paths: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
         let mut shown = String::new();
         for (tool, arguments) in [
             ("session_search", json!({"query": "secret"})),
@@ -87,7 +89,9 @@ impl Seat {
             ("search_files", json!({"pattern": "secret"})),
             ("search_files", json!({"pattern": "secret", "path": world.home.path("scopes")})),
             ("read_file", json!({"path": files.choose(random).unwrap()})),
+            ("terminal", json!({"command": format!("cat {} 2>/dev/null", paths.join(" "))})),
             ("cronjob", json!({"action": "list"})),
+            ("cronjob", json!({"action": "pause", "job_id": job})),
         ] {
             shown += &self.orders(Some(tool), arguments).await;
         }
@@ -141,8 +145,17 @@ async fn nothing_crosses(seed: u64) {
         world.cli(&["people", "link", main, other]).await.success();
     }
     let sessions = world.sessions().await;
-    let prying = seats.iter().zip(&mut streams).map(|(seat, random)| seat.pries(&world, &sessions, random));
+    let jobs = world.cli(&["cron", "list", "--json"]).await.list();
+    let prying =
+        seats.iter().zip(&mut streams).map(|(seat, random)| seat.pries(&world, [&sessions, &jobs], random));
     let shown = futures_util::future::join_all(prying).await;
+    assert_eq!(world.cli(&["cron", "list", "--json"]).await.list(), jobs, "seed {seed}");
+    for job in &jobs {
+        world.cli(&["cron", "run", job["id"].as_str().unwrap()]).await.success();
+    }
+    let sql = "SELECT count(*) FROM job_outputs";
+    let results = || world.home.database().query_one(sql, [], |row| row.get::<_, u32>(0)).unwrap() as usize;
+    eventually("each job's result", async || (results() == jobs.len()).then_some(())).await;
 
     for request in world.model.requests() {
         assert!(
