@@ -2,6 +2,7 @@
 
 mod again;
 mod conversations;
+mod scopes;
 
 use std::collections::BTreeMap;
 use std::fs;

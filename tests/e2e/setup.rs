@@ -214,5 +214,6 @@ async fn discord_learns_its_owner_without_a_terminal() {
     let code = log.split_once("private chat: ").unwrap().1.lines().next().unwrap();
     discord.dm(ADA).asks(code).await.has("owner");
 
-    world.cli(&["doctor"]).await.stdout.has(&format!("discord      pbot; owner: {}", ADA.id));
+    let words = world.cli(&["doctor"]).await.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    words.has(&format!("discord pbot; owner: {}", ADA.id));
 }

@@ -6,22 +6,29 @@ use chrono::{NaiveDateTime, Utc};
 use serde_json::Value;
 
 use super::{Failure, Import, word};
-use crate::config::{YAML_FILE, expand_tilde, read_text, written};
+use crate::config::{Secrets, YAML_FILE, expand_tilde, read_text, written};
 use crate::domain::Scope;
+use crate::knowledge::scan;
 use crate::store::Fact;
 
 const BATCH: usize = 200;
 
 impl Import {
-    pub(super) fn facts(&mut self) -> Result<(), Failure> {
+    pub(super) fn facts(&mut self, secrets: &Secrets) -> Result<(), Failure> {
         let Some(database) = self.database(&self.fact_file()) else { return Ok(()) };
         let (item, mut new) = (|fact: &Fact| format!("fact {}", fact.content), 0);
         for numbers in self.rows(&database, "facts").chunks(BATCH) {
             let mut facts = Vec::new();
             for number in numbers {
-                match self.row(&database, "facts", *number).as_ref().and_then(fact) {
-                    Some(fact) if self.store.import_mark(&item(&fact))?.is_none() => facts.push(fact),
-                    _ => {}
+                let Some(fact) = self.row(&database, "facts", *number).and_then(|row| fact(&row, secrets))
+                else {
+                    continue;
+                };
+                let verdict = scan(&fact.content).and(scan(&fact.category)).and(scan(&fact.tags));
+                match verdict {
+                    Err(threat) => self.report.left(format!("the fact number {number}: {threat}")),
+                    Ok(()) if self.store.import_mark(&item(&fact))?.is_none() => facts.push(fact),
+                    Ok(()) => {}
                 }
             }
             new += self.store.import_facts(&Scope::owner(), &facts)?;
@@ -47,15 +54,16 @@ impl Import {
     }
 }
 
-fn fact(row: &Value) -> Option<Fact> {
+fn fact(row: &Value, secrets: &Secrets) -> Option<Fact> {
+    let text = |column: &str| Some(secrets.mask(&word(&row[column])?).into_owned());
     let time = |column: &str| {
         let written = NaiveDateTime::parse_from_str(row[column].as_str().unwrap_or_default(), "%F %T");
         written.map_or_else(|_| Utc::now(), |time| time.and_utc())
     };
     Some(Fact {
-        content: word(&row["content"])?,
-        category: word(&row["category"]).unwrap_or("general".to_owned()),
-        tags: word(&row["tags"]).unwrap_or_default(),
+        content: text("content")?,
+        category: text("category").unwrap_or("general".to_owned()),
+        tags: text("tags").unwrap_or_default(),
         trust: row["trust_score"].as_f64().unwrap_or(0.5).clamp(0.0, 1.0),
         helpful_count: row["helpful_count"].as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0),
         created_at: time("created_at"),

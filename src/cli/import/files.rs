@@ -7,17 +7,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use md5::Md5;
+use petasos_adapter::{Platform, UserId};
 use rustix::fs::FileType;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Failure, Import, make_folder, unwritable};
+use super::{Failure, Import, make_folder, unwritable, word};
 use crate::config::{DRAFT_PREFIX, read_text, walk};
+use crate::domain::Handle;
 use crate::knowledge::memory;
 use crate::store::Fate;
 
 pub(super) const MEMORIES: [&str; 2] = ["memories/MEMORY.md", "memories/USER.md"];
 const BETWEEN_ENTRIES: &str = "\n§\n";
+const OUTPUTS: &str = "cron/output";
 const SKILL: &str = "SKILL.md";
 /// What comes, and what only a running Hermes needs.
 const ACCOUNTED_FOR: &str = "config.yaml SOUL.md auth.json state.db state.db-wal state.db-shm sessions memories skills \
@@ -30,9 +33,22 @@ impl Import {
             self.copy("persona files", Path::new("SOUL.md"))?;
         }
         MEMORIES.iter().try_for_each(|name| self.memory(name))?;
-        for (kind, folder) in [("scripts", "scripts"), ("outputs of jobs", "cron/output")] {
-            self.listing(folder).iter().try_for_each(|file| self.copy(kind, file))?;
+        self.listing("scripts").iter().try_for_each(|file| self.copy("scripts", file))?;
+        let mut outputs = self.listing(OUTPUTS);
+        for job in jobs {
+            let origin = &job["origin"];
+            let user = word(&origin["user_id"]).or(word(&origin["chat_id"]));
+            if let (Some(id), Some(platform), Some(user)) =
+                (word(&job["id"]), word(&origin["platform"]), user)
+                && self
+                    .store
+                    .was_forgotten(&Handle { platform: Platform::new(platform), user: UserId::new(user) })?
+            {
+                let folder = Path::new(OUTPUTS).join(id);
+                outputs.retain(|file| !file.starts_with(&folder));
+            }
         }
+        outputs.iter().try_for_each(|file| self.copy("outputs of jobs", file))?;
         self.skills(jobs)
     }
 

@@ -1,20 +1,44 @@
 //! Conversations, and which one each chat goes on with.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
 use super::messages::Reader;
-use super::people::{Place, Places};
+use super::people::{Hold, Place, Places, UNCLAIMED, is_supported};
 use super::{Assembly, Failure, Import, digest, parsed, time, word};
 use crate::config::Secrets;
 use crate::domain::{Scope, SessionId, SessionKey, text};
-use crate::store::{ForeignDatabase, ForeignError, ImportedSession, Session};
+use crate::store::{Fate, ForeignDatabase, ForeignError, ImportedSession, Session};
 
 pub(super) const DATABASE: &str = "state.db";
 
 /// Hermes's routing entries, by the session that each leads to.
 type Routes = HashMap<String, Value>;
+
+/// What is known while the sessions are gone through.
+struct Filing<'a, 'b> {
+    routes: Routes,
+    /// Where those belong that were held back or deleted here, for the sake of their children.
+    absent: HashMap<SessionId, (Scope, SessionKey, Option<Hold>)>,
+    places: &'a mut Places<'b>,
+    jobs: &'a [Value],
+    secrets: &'a Secrets,
+    waiting: usize,
+    unclaimed: usize,
+}
+
+impl Filing<'_, '_> {
+    /// For a session with neither a chat nor a parent.
+    fn scope_of(&self, id: &str, source: &str) -> Result<(Scope, Option<Hold>), Failure> {
+        let is_its = |job: &&Value| source == "cron" && id.split('_').nth(1) == job["id"].as_str();
+        Ok(match self.jobs.iter().find(is_its).map(|job| self.places.of(&job["origin"])).transpose()? {
+            Some(Some(place)) => (place.envelope.scope.clone(), place.private_hold()),
+            None if ["cron", "subagent"].contains(&source) || is_supported(source) => self.places.unclaimed(),
+            _ => (Scope::owner(), None),
+        })
+    }
+}
 
 impl Import {
     pub(super) fn history(
@@ -24,25 +48,42 @@ impl Import {
         jobs: &[Value],
     ) -> Result<(), Failure> {
         let Some(database) = self.database(&self.source.join(DATABASE)) else { return Ok(()) };
-        let mut routes = self.routes(&database);
         let secrets = &assembly.conversations.workshop.secrets;
-        // Jobs' runs come last, when the chats in which the jobs were made are known.
-        let mut runs = Vec::new();
+        let (routes, absent) = (self.routes(&database), HashMap::new());
+        let mut filing = Filing { routes, absent, places, jobs, secrets, waiting: 0, unclaimed: 0 };
+        // Those that name no chat come last, with their children, when all chats and people are known.
+        let (mut last, mut last_ids) = (Vec::new(), HashSet::<String>::new());
         for number in self.rows(&database, "sessions") {
-            match self.row(&database, "sessions", number) {
-                Some(row) if row["source"] == "cron" => runs.push(number),
-                Some(row) => self.session(&database, &row, &mut routes, places, secrets, None)?,
-                None => {}
+            let Some(row) = self.row(&database, "sessions", number) else { continue };
+            let comes_last = match word(&row["parent_session_id"]) {
+                Some(parent) => last_ids.contains(&parent),
+                None => {
+                    row["source"] == "cron"
+                        || ["origin_json", "chat_id", "user_id"].iter().all(|name| row[name].is_null())
+                }
+            };
+            if comes_last {
+                last.push(number);
+                last_ids.extend(word(&row["id"]));
+            } else {
+                self.session(&database, &row, &mut filing)?;
             }
         }
-        for number in runs {
-            let Some(row) = self.row(&database, "sessions", number) else { continue };
-            let is_its =
-                |job: &&Value| row["id"].as_str().and_then(|id| id.split('_').nth(1)) == job["id"].as_str();
-            let creator =
-                jobs.iter().find(is_its).map(|job| places.of(&job["origin"])).transpose()?.flatten();
-            let scope = creator.map(|place| place.envelope.scope);
-            self.session(&database, &row, &mut routes, places, secrets, scope)?;
+        for number in last {
+            self.row(&database, "sessions", number)
+                .map_or(Ok(()), |row| self.session(&database, &row, &mut filing))?;
+        }
+        let Filing { routes, places, waiting, unclaimed, .. } = filing;
+        if waiting > 0 {
+            self.report.left(format!(
+                "{waiting} private conversation(s), which wait until an owner is known. Mend what is damaged, or \
+                 name one with `petasos people role PLATFORM:ID owner`, and import again"
+            ));
+        }
+        if unclaimed > 0 {
+            self.report.note(format!(
+                "Hermes did not note who began {unclaimed} conversation(s), so only `petasos sessions` shows them."
+            ));
         }
         self.route(routes, places)
     }
@@ -104,11 +145,9 @@ impl Import {
         &mut self,
         database: &ForeignDatabase,
         row: &Value,
-        routes: &mut Routes,
-        places: &mut Places,
-        secrets: &Secrets,
-        jobs_scope: Option<Scope>,
+        filing: &mut Filing,
     ) -> Result<(), Failure> {
+        let (routes, secrets) = (&mut filing.routes, filing.secrets);
         let Some(id) = word(&row["id"]) else {
             self.report.damaged("a session", "it has no id");
             return Ok(());
@@ -132,39 +171,54 @@ impl Import {
             entry["origin"].clone()
         });
         let parent = parent.map(SessionId::new);
-        let inherited =
-            parent.as_ref().map(|parent| self.store.imported_session(parent)).transpose()?.flatten();
+        let inherited = match &parent {
+            Some(parent) => match self.store.imported_session(parent)? {
+                Some(parent) => Some((parent.scope, parent.key, None)),
+                None => filing.absent.get(parent).cloned(),
+            },
+            None => None,
+        };
         let origin =
             route.filter(Value::is_object).unwrap_or_else(|| origin_of(row, &source, inherited.is_some()));
         let started_at = time(&row["started_at"]).unwrap_or_default();
-        let place = places.of(&origin)?;
+        let place = filing.places.of(&origin)?;
         if let Some(place) = &place {
-            places.remember(&origin, place);
+            filing.places.remember(&origin, place);
             if origin["guessed"] != true {
                 self.chat(place, started_at)?;
             }
         }
-        let (scope, key, speaker) = match (place, inherited) {
-            (Some(Place { envelope, key, .. }), _) => {
+        let ((scope, key, hold), speaker) = match (place, inherited) {
+            (Some(place), _) => {
+                let (hold, Place { envelope, key, .. }) = (place.private_hold(), place);
                 let is_alone = envelope.origin.is_some_and(|origin| !origin.is_group())
                     || key.as_str().rsplit(':').next() == Some(envelope.speaker.id.as_str());
-                (envelope.scope, key, is_alone.then(|| envelope.speaker.handle()))
+                ((envelope.scope, key, hold), is_alone.then(|| envelope.speaker.handle()))
             }
-            (None, Some(parent)) => (parent.scope, parent.key, None),
+            (None, Some(parent)) => (parent, None),
             (None, None) => {
                 let key = SessionKey::new(format_args!("agent:main:{source}:dm:{id}"));
-                (jobs_scope.unwrap_or_else(Scope::owner), key, None)
+                let (scope, hold) = filing.scope_of(&id, &source)?;
+                ((scope, key, hold), None)
             }
         };
         let title = word(&row["title"]).map(|title| text::title(&secrets.mask(&title)));
         let (id, active_at) = (SessionId::new(id), started_at);
+        let (here, came) = (self.store.imported_session(&id)?, self.store.session_came(&id)?);
+        let waits = hold == Some(Hold::OwnerUnknown) && !came;
+        if waits || hold == Some(Hold::Forgotten) || came && here.is_none() {
+            filing.waiting += usize::from(waits);
+            filing.absent.insert(id, (scope, key, hold));
+            return Ok(());
+        }
+        // What is added to it stays with it, whatever role its speaker has by now.
+        let scope = here.map_or(scope, |here| here.scope);
+        let is_unclaimed = scope.as_str() == UNCLAIMED;
         let session = Session { id, title, source, scope, key, parent, started_at, active_at, revision: 0 };
-        self.transcript(
-            database,
-            row,
-            ImportedSession { session, speaker, compressed, version: String::new() },
-            secrets,
-        )
+        let imported = ImportedSession { session, speaker, compressed, version: String::new() };
+        let fate = self.transcript(database, row, imported, secrets)?;
+        filing.unclaimed += usize::from(is_unclaimed && fate == Fate::Brought);
+        Ok(())
     }
 
     fn transcript(
@@ -173,16 +227,16 @@ impl Import {
         row: &Value,
         mut imported: ImportedSession,
         secrets: &Secrets,
-    ) -> Result<(), Failure> {
+    ) -> Result<Fate, Failure> {
         let id = imported.session.id.clone();
         let numbers = match database.messages_of(id.as_str()) {
             Ok(numbers) => numbers,
             Err(error) => {
                 self.report.damaged(format_args!("the session {id}"), error);
-                return Ok(());
+                return Ok(Fate::Passed);
             }
         };
-        // Rows are only ever added, or undone from the end.
+        // Rows are added, undone from the end, or written anew under higher numbers.
         let last =
             numbers.last().and_then(|number| database.row("messages", *number).ok()).unwrap_or_default();
         let state = json!([
@@ -213,7 +267,7 @@ impl Import {
             fate,
         );
         self.report.count("messages", count);
-        Ok(())
+        Ok(fate)
     }
 
     fn route(&mut self, routes: Routes, places: &Places) -> Result<(), Failure> {
@@ -227,6 +281,10 @@ impl Import {
                 let key = place
                     .filter(|place| place.envelope.scope == session.scope)
                     .map_or(session.key, |place| place.key);
+                if entry["model_override"].is_object() {
+                    self.report
+                        .left(format!("the model that was chosen in the chat {key}: `/model` sets it again"));
+                }
                 latest.insert((session.scope, key), session.id);
             }
         }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use chrono::Utc;
 use serde_json::{Value, json};
 
-use super::people::Places;
+use super::people::{Hold, Places};
 use super::{Assembly, Failure, Import, digest, word};
 use crate::cron::{Asker, Job, JobError};
 use crate::domain::{Envelope, Role, Speaker};
@@ -54,6 +54,15 @@ impl Import {
                 self.report.damaged(FILE, "an entry is not a JSON object");
                 continue;
             }
+            let id = JobId::new(word(&record["id"]).unwrap_or_default().to_lowercase());
+            match places.of(&record["origin"])?.and_then(|place| place.hold) {
+                Some(Hold::Forgotten) => continue,
+                Some(Hold::OwnerUnknown) if self.store.import_mark(&item(&id))?.is_none() => {
+                    self.report.left(format!("the job {name}: it waits until an owner is known"));
+                    continue;
+                }
+                _ => {}
+            }
             let mut record = record.clone();
             for field in ["prompt", "script", "workdir"] {
                 record[field] = record[field].as_str().map(|text| self.moved(text)).into();
@@ -61,8 +70,13 @@ impl Import {
             // No job reads the output of one from another scope.
             let (own, sources) = (scopes.get(&word(&record["id"])), record["context_from"].take());
             let sources = sources.as_array().cloned().unwrap_or_else(|| vec![sources]);
-            record["context_from"] =
-                sources.into_iter().filter(|other| scopes.get(&word(other)) == own).collect();
+            let (sources, others): (Vec<String>, Vec<String>) =
+                sources.iter().filter_map(word).partition(|other| scopes.get(&Some(other.clone())) == own);
+            record["context_from"] = sources.into();
+            for other in others {
+                self.report
+                    .left(format!("what the job {name} reads from {other}, which is gone or someone else's"));
+            }
             match self.convert(assembly, places, &record)? {
                 Ok(job) => self.job(assembly, &job, &record)?,
                 Err(problem) => self.report.left(format!("the job {name}: {problem}")),
@@ -142,6 +156,8 @@ impl Import {
     }
 
     fn provenance(&self, id: &JobId) -> String {
-        format!("job {id} from {}", self.source.path().display())
+        // However the folder was spelt.
+        let source = self.source.path().canonicalize().unwrap_or_else(|_| self.source.path().to_owned());
+        format!("job {id} from {}", source.display())
     }
 }

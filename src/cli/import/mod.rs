@@ -64,7 +64,9 @@ impl Command {
         let target = Home::locate(Some(chosen.unwrap_or(given.name())))?;
         let source = dir.or_else(usual_source).unwrap_or_default();
         target.become_its_user()?;
-        run(&Home::at(expand_tilde(&source).unwrap_or(source)), &target, dry_run)
+        // Without the slash that a shell's completion adds, or paths into it would not be recognised.
+        let source: PathBuf = expand_tilde(&source).unwrap_or(source).components().collect();
+        run(&Home::at(source), &target, dry_run)
     }
 }
 
@@ -158,11 +160,11 @@ impl Import {
     fn bring_all(&mut self) -> Result<(), Failure> {
         self.note_running();
         self.settings()?;
+        let settings_came = !self.report.has_damage();
         self.pooled_keys()?;
         self.subscriptions()?;
         let jobs = self.read_jobs();
         self.files(jobs.as_deref().unwrap_or_default())?;
-        self.facts()?;
         self.note_the_rest();
         // Whose each thing is follows from the settings, so the rest waits until they load.
         let assembly = match Assembly::load(&self.work) {
@@ -173,8 +175,9 @@ impl Import {
             }
         };
         self.report.warnings(&assembly.warnings);
-        self.pairings(&assembly)?;
-        let mut places = people::Places::new(&assembly);
+        self.facts(&assembly.conversations.workshop.secrets)?;
+        let knows_owner = self.pairings(&assembly, settings_came)?;
+        let mut places = people::Places::new(&assembly, self.store.clone(), knows_owner);
         self.history(&assembly, &mut places, jobs.as_deref().unwrap_or_default())?;
         self.directory(&places)?;
         jobs.map_or(Ok(()), |jobs| self.jobs(&assembly, &places, &jobs))?;

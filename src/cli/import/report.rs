@@ -96,6 +96,10 @@ impl Report {
         self.damaged.add(format_args!("{name}: {problem}"));
     }
 
+    pub(super) fn has_damage(&self) -> bool {
+        !self.damaged.shown.is_empty()
+    }
+
     pub(super) fn warnings(&mut self, findings: &[Finding]) {
         findings.iter().for_each(|finding| self.warnings.add(finding));
     }
@@ -120,7 +124,8 @@ impl Report {
             self.left.under("Left behind"),
             self.warnings.under("Warnings about the settings"),
             self.damaged.under("Damaged"),
-            self.unloadable.under("The settings do not load, so people, conversations and jobs wait. Change"),
+            self.unloadable
+                .under("The settings do not load, so facts, people, conversations and jobs wait. Change"),
         ];
         format!(
             "Profile {}: {source} → {target}\n{}",

@@ -10,7 +10,7 @@ pub(crate) use foreign::{ForeignDatabase, ForeignError, copy_database};
 
 use super::columns::{Json, Sql};
 use super::{Commit, KnownChat, Session, Store, StoreError, sessions};
-use crate::domain::{Message, Role, Scope, SessionId, SessionKey, Timestamp};
+use crate::domain::{Handle, Message, Role, Scope, SessionId, SessionKey, Timestamp};
 
 pub(crate) struct ImportedSession {
     pub(crate) session: Session,
@@ -54,6 +54,15 @@ impl Store {
 
     pub(crate) fn set_import_mark(&self, item: &str, value: &str) -> Result<(), StoreError> {
         self.database.write(Commit::Unsynced, |db| set_mark(db, item, value))
+    }
+
+    pub(crate) fn was_forgotten(&self, account: &Handle) -> Result<bool, StoreError> {
+        Ok(self.import_mark(&forgotten(account))?.is_some())
+    }
+
+    /// Also if it has been deleted since.
+    pub(crate) fn session_came(&self, id: &SessionId) -> Result<bool, StoreError> {
+        Ok(self.import_mark(&format!("session {id}"))?.is_some())
     }
 
     /// All of it or none. One that came before is replaced only while its history here is as it came.
@@ -149,8 +158,10 @@ impl Store {
         let (platform, id) = (chat.address.platform.as_str(), chat.address.chat.as_str());
         let item = format!("chat {platform}:{id}");
         self.database.write(Commit::Unsynced, |db| {
-            let sql = "INSERT OR IGNORE INTO chats (platform, chat, scope, name, account, first_seen) VALUES (?, ?, ?, ?, ?, ?)";
-            let row = params![platform, id, chat.scope.as_str(), chat.name, account, first_seen.timestamp_millis()];
+            let sql = "INSERT OR IGNORE INTO chats (platform, chat, scope, name, account, first_seen)
+                       VALUES (?, ?, ?, ?, ?, ?)";
+            let row =
+                params![platform, id, chat.scope.as_str(), chat.name, account, first_seen.timestamp_millis()];
             let is_new = mark(db, &item)?.is_none() && db.run(sql, row)? > 0;
             set_mark(db, &item, "").map(|()| if is_new { Fate::Brought } else { Fate::Passed })
         })
@@ -160,6 +171,18 @@ impl Store {
     pub(crate) fn finish_import(&self) -> Result<(), StoreError> {
         self.database.write(Commit::Synced, |db| set_mark(db, "finished", &super::columns::now().to_string()))
     }
+}
+
+/// Stops later imports from bringing anything of theirs. A home that never imported keeps no such trace.
+pub(super) fn keep_out(db: &Connection, accounts: &[Handle]) -> Result<(), StoreError> {
+    if db.count("SELECT EXISTS (SELECT 1 FROM import_marks)", [])? == 0 {
+        return Ok(());
+    }
+    accounts.iter().try_for_each(|account| set_mark(db, &forgotten(account), ""))
+}
+
+fn forgotten(account: &Handle) -> String {
+    format!("forgotten {account}")
 }
 
 fn mark(db: &Connection, item: &str) -> Result<Option<String>, StoreError> {

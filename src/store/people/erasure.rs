@@ -10,7 +10,7 @@ use super::ledger::{Holds, TABLES, THEIR_JOBS, THEIR_LETTERS, THEIR_PARCELS};
 use crate::domain::{ExitReason, Handle, Scope, SessionId, TurnId};
 use crate::store::columns::{Columns, Sql};
 use crate::store::database::{FILE, LOCK_WAIT};
-use crate::store::{Commit, JobId, Session, Store, StoreError, journal, sessions};
+use crate::store::{Commit, JobId, Session, Store, StoreError, import, journal, sessions};
 
 const LISTS: &str = "WITH their_accounts AS (SELECT value FROM json_each(?1, '$.accounts')),
                           their_scopes AS (SELECT value FROM json_each(?1, '$.scopes')),
@@ -153,6 +153,7 @@ impl Store {
                     Holds::Nothing | Holds::PartsOf(_) => {}
                 }
             }
+            import::keep_out(db, accounts)?;
             Ok(theirs)
         })
     }

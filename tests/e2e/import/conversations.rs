@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{ADA, MARCH, Move, list, say, tree};
-use crate::harness::{BOB, Discord, Platform, Words};
+use crate::harness::{BOB, Discord, Platform, Reply, Words};
 
 /// A conversation that Hermes would go on with at the next message from `origin`.
-fn converse(this: &Move, id: &str, origin: Value, words: &str) {
+pub(super) fn converse(this: &Move, id: &str, origin: Value, words: &str) {
     let (database, key) = (this.database(), format!("agent:main:{id}"));
     let sql = "INSERT INTO sessions (id, source, origin_json, started_at) VALUES (?, ?, ?, 1798178000)";
     database.execute(sql, [id, origin["platform"].as_str().unwrap(), &origin.to_string()]).unwrap();
@@ -16,7 +16,7 @@ fn converse(this: &Move, id: &str, origin: Value, words: &str) {
     say(&database, id, "assistant", "Noted.");
 }
 
-fn origin(platform: &str, kind: &str, chat: impl ToString, user: i64) -> Value {
+pub(super) fn origin(platform: &str, kind: &str, chat: impl ToString, user: i64) -> Value {
     json!({"platform": platform, "chat_type": kind, "chat_id": chat.to_string(), "user_id": user})
 }
 
@@ -81,6 +81,23 @@ async fn everybody_goes_on_in_their_own_conversation() {
 }
 
 #[tokio::test]
+async fn the_next_summary_builds_on_one_that_hermes_wrote_as_a_reply() {
+    let mut this = Move::live().await;
+    let database = this.database();
+    say(&database, MARCH, "user", "And peas?");
+    say(&database, MARCH, "assistant", "[CONTEXT COMPACTION] They spoke of peas.");
+    for _ in 0..8 {
+        say(&database, MARCH, "user", &"Some more words. ".repeat(200));
+        say(&database, MARCH, "assistant", "Noted.");
+    }
+    this.import().await.success();
+    this.world.connect().await;
+    this.world.model.otherwise(|_| Reply::say("Goal: a garden"));
+    this.world.telegram.dm(ADA).asks("/compress").await.has("Compressed");
+    this.world.model.last_request().has("<previous_summary>\\n[CONTEXT COMPACTION] They spoke of peas.");
+}
+
+#[tokio::test]
 async fn keys_are_those_that_our_gateway_computes() {
     let this = Move::new().await;
     this.replace("config.yaml", "timezone:", "group_sessions_per_user: false\ntimezone:");
@@ -93,6 +110,8 @@ async fn keys_are_those_that_our_gateway_computes() {
         (threaded(origin("telegram", "group", -6, 9), "7"), "group:telegram:-6", "telegram:forum:-6:7"),
         (threaded(origin("telegram", "group", -6, 9), "1"), "group:telegram:-6", "telegram:forum:-6"),
         (threaded(origin("discord", "thread", 41, 9), "41"), "group:discord:40:41", "discord:thread:40:41"),
+        (origin("slack", "dm", "G1", 9), "group:slack:G1", "slack:channel:G1"),
+        (origin("slack", "dm", "D1", 9), "person:slack:9", "slack:dm:D1"),
         (origin("discord", "dm", 42, 9), "person:discord:9", "discord:dm:42"),
         (threaded(origin("slack", "group", "C1", 9), "1.5"), "group:slack:C1", "slack:channel:C1:1.5"),
         (origin("signal", "dm", "+49", 9), "person:signal:9", "signal:dm:+49"),
