@@ -182,7 +182,7 @@ impl Store {
     }
 }
 
-fn read(row: &Row) -> rusqlite::Result<Session> {
+pub(super) fn read(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
         id: SessionId::new(row.text("id")?),
         title: row.get("title")?,
