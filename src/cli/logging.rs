@@ -16,8 +16,8 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Registry, reload};
 
-use super::log_files::{self, Limits, MOST_BACKUPS};
 use crate::config::{Config, Home, Secrets};
+use crate::gateway::log_files::{self, Limits, MOST_BACKUPS};
 
 #[derive(Clone, Copy, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]

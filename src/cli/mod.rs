@@ -14,7 +14,6 @@ mod failure;
 mod gateway;
 mod help;
 mod import;
-mod log_files;
 mod logging;
 mod logs;
 mod mcp;

@@ -2,14 +2,13 @@
 
 use chrono::Utc;
 use clap::Subcommand;
-use serde_json::{Value, json};
 
 use super::{Failure, output};
 use crate::config::Home;
 use crate::domain::{ParcelId, text};
 use crate::gateway::control;
-use crate::gateway::media::Spool;
-use crate::store::{Store, Undelivered};
+use crate::gateway::undelivered::{self, Refusal, as_json, state};
+use crate::store::{Store, StoreError};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -43,17 +42,13 @@ impl Command {
         match self {
             Self::List { limit, json } => list(&store, limit, json),
             Self::Retry(choice) => {
-                let outcome = choice.each(&store, "Queued again", |message| retry(&store, message));
+                let outcome = choice.each(&store, "Queued again", |id| undelivered::retry(&store, id));
                 if !control::wake(home) && outcome.is_ok() {
                     output::note("Nothing is sent until the gateway runs.");
                 }
                 outcome
             }
-            Self::Drop(choice) => choice.each(&store, "Dropped", |message| {
-                let dropped = store.drop_parcel(message.id)?;
-                Spool::new(home).release(&message.parcel.files);
-                Ok(if dropped { Ok(()) } else { Err("has been sent meanwhile") })
-            }),
+            Self::Drop(choice) => choice.each(&store, "Dropped", |id| undelivered::give_up(&store, home, id)),
         }
     }
 }
@@ -63,13 +58,12 @@ impl Choice {
         self,
         store: &Store,
         done: &str,
-        change: impl Fn(Undelivered) -> Result<Result<(), &'static str>, Failure>,
+        change: impl Fn(ParcelId) -> Result<Result<(), Refusal>, StoreError>,
     ) -> Result<(), Failure> {
         let ids = if self.all { store.parked_ids()? } else { self.ids.into_iter().map(ParcelId).collect() };
         let mut refusals = Vec::new();
         for id in &ids {
-            let unknown = Ok(Err("is not in the outbox. See `petasos outbox list`"));
-            if let Err(why) = store.undelivered(*id)?.map_or(unknown, &change)? {
+            if let Err(why) = change(*id)? {
                 refusals.push(format!("message {} {why}", id.0));
             }
         }
@@ -80,23 +74,8 @@ impl Choice {
     }
 }
 
-fn retry(store: &Store, message: Undelivered) -> Result<Result<(), &'static str>, Failure> {
-    // The files go last and in order, so a missing last one has not been sent.
-    if message.parked && message.parcel.files.last().is_some_and(|file| !file.path.exists()) {
-        return Ok(Err("has a file that is no longer kept: drop it, and send the file anew"));
-    }
-    Ok(if store.retry_parcel(message.id)? {
-        Ok(())
-    } else {
-        Err("is not parked, and is being tried already")
-    })
-}
-
 fn list(store: &Store, limit: u32, json: bool) -> Result<(), Failure> {
-    let mut messages = store.parked(limit)?;
-    messages.extend(store.waiting_parcels(limit)?);
-    let queues = store.queues()?;
-    let more = (queues.parked + queues.outbox).saturating_sub(messages.len() as u32);
+    let (messages, more) = undelivered::list(store, limit)?;
     if more > 0 {
         output::note(format_args!("{more} more are left out: raise --limit to see them."));
     }
@@ -114,24 +93,4 @@ fn list(store: &Store, limit: u32, json: bool) -> Result<(), Failure> {
         ]
     });
     output::table(["ID", "STATE", "TO", "AGE", "TEXT", "REASON"], rows, "The outbox is empty.")
-}
-
-fn state(message: &Undelivered) -> &'static str {
-    if message.parked { "parked" } else { "waiting" }
-}
-
-fn as_json(message: &Undelivered) -> Value {
-    let parcel = &message.parcel;
-    json!({
-        "id": message.id,
-        "state": state(message),
-        "platform": parcel.to.platform,
-        "chat_id": parcel.to.chat,
-        "thread_id": parcel.to.thread,
-        "text": parcel.markdown,
-        "files": parcel.files.iter().map(|file| &file.name).collect::<Vec<_>>(),
-        "parts_sent": message.parts_sent,
-        "reason": message.reason,
-        "created_at": message.created_at,
-    })
 }

@@ -192,11 +192,7 @@ fn update(hub: &Hub, names: Vec<String>, leave: Option<Leave>) -> Result<(), Fai
 }
 
 fn switch(config: &Config, hub: &Hub, written: &str, on: bool) -> Result<(), Failure> {
-    let name = hub.name_of(written)?;
-    let mut disabled: Vec<String> = config.get("skills.disabled").unwrap_or_default();
-    // The list may have it by its folder's name.
-    disabled.retain(|other| !hub.name_of(other).is_ok_and(|other| other == name));
-    disabled.extend((!on).then(|| name.clone()));
+    let (name, disabled) = hub.switched(config, written, on)?;
     edit::set(config.home(), &["skills", "disabled"], &disabled.into())?;
     let state = if on { "on" } else { "off" };
     output::line(format_args!("{name} is {state}. A running gateway picks this up at /reload."))

@@ -1,74 +1,16 @@
 //! `petasos status` and `petasos health`.
 
-use chrono::{Datelike, NaiveDate, Utc};
-use petasos_adapter::Platform;
-use serde::Serialize;
+use chrono::Utc;
 
 use super::assembly::Assembly;
 use super::{Failure, output};
 use crate::config::Home;
 use crate::conversation::commands::brief;
-use crate::cron::Job;
-use crate::domain::{ParcelId, Timestamp, text};
+use crate::domain::{Timestamp, text};
 use crate::gateway::control::{self, ControlError};
-use crate::gateway::{Health, HomeLock, PlatformReport, Report};
-use crate::store::{JobState, Queues, Store, StoreError, Tally, Within};
-
-const MOST_LISTED: usize = 5;
-const STUCK: &str = "The gateway is stuck: its store does not answer. See `petasos logs`, or restart it.";
-const DISK_FULL: &str =
-    "The disk is full, so no message is taken. Free some space, and work resumes by itself.";
-
-#[derive(Default, Serialize)]
-struct Status {
-    home: String,
-    faults: Vec<String>,
-    running: bool,
-    pid: Option<u32>,
-    version: Option<String>,
-    started_at: Option<Timestamp>,
-    health: Option<Health>,
-    model: Option<String>,
-    platforms: Vec<PlatformStatus>,
-    running_turns: u32,
-    queues: Queues,
-    parked: Vec<Parked>,
-    next_jobs: Vec<NextJob>,
-    /// `None` if there is no record yet, or it cannot be read.
-    spend: Option<Spending>,
-}
-
-#[derive(Serialize)]
-struct Spending {
-    today: Tally,
-    month: Tally,
-    total: Tally,
-}
-
-#[derive(Serialize)]
-struct PlatformStatus {
-    platform: Platform,
-    state: String,
-    since: Option<Timestamp>,
-    last_success_at: Option<Timestamp>,
-    last_delivery_at: Option<Timestamp>,
-    last_error: Option<String>,
-    last_error_at: Option<Timestamp>,
-}
-
-#[derive(Serialize)]
-struct Parked {
-    id: ParcelId,
-    to: String,
-    reason: String,
-}
-
-#[derive(Serialize)]
-struct NextJob {
-    id: String,
-    name: String,
-    next_run_at: Timestamp,
-}
+use crate::gateway::status::{NextJob, PlatformStatus, STUCK, Spending, Status};
+use crate::gateway::{Health, HomeLock};
+use crate::store::{Queues, Store, StoreError};
 
 pub(super) fn health(home: &Home) -> Result<(), Failure> {
     match control::health(home)? {
@@ -111,41 +53,6 @@ pub(super) fn run(home: &Home, json: bool) -> Result<(), Failure> {
 }
 
 impl Status {
-    fn add_report(&mut self, report: Report) {
-        match report.health {
-            Health::Ok => {}
-            Health::DiskFull => self.faults.push(DISK_FULL.to_owned()),
-            Health::Stuck => self.faults.push(STUCK.to_owned()),
-        }
-        for report in report.platforms {
-            let PlatformReport {
-                platform,
-                state,
-                since,
-                last_success_at,
-                last_error,
-                last_error_at,
-                problem,
-            } = report;
-            self.faults.extend(problem.map(|problem| format!("{platform} is {state}: {problem}")));
-            let (state, since, last_delivery_at) = (state.to_string(), Some(since), None);
-            self.platforms.push(PlatformStatus {
-                platform,
-                state,
-                since,
-                last_success_at,
-                last_delivery_at,
-                last_error,
-                last_error_at,
-            });
-        }
-        self.faults.extend(report.faults);
-        (self.pid, self.version, self.started_at) =
-            (Some(report.pid), Some(report.version), Some(report.started_at));
-        (self.health, self.model, self.running_turns) =
-            (Some(report.health), report.model, report.running_turns);
-    }
-
     fn add_settings(&mut self, assembly: &Assembly) {
         match assembly.conversations.workshop.models.main() {
             Ok(model) => self.model = Some(model.name().to_owned()),
@@ -165,36 +72,6 @@ impl Status {
         if self.platforms.is_empty() && !assembly.webhooks.enabled {
             self.faults.push("No platform is set up: run `petasos setup`.".to_owned());
         }
-    }
-
-    fn add_store(&mut self, store: &Store, today: NaiveDate) -> Result<(), StoreError> {
-        self.queues = store.queues()?;
-        let since = |day| store.tally(Within::AllScopes, day);
-        self.spend = Some(Spending {
-            today: since(today)?,
-            month: since(today.with_day(1).unwrap_or(today))?,
-            total: since(NaiveDate::default())?,
-        });
-        for platform in &mut self.platforms {
-            platform.last_delivery_at = store.last_delivery(&platform.platform)?;
-        }
-        for message in store.parked(MOST_LISTED as u32)? {
-            let (id, to, reason) =
-                (message.id, message.parcel.to.to_string(), message.reason.unwrap_or_default());
-            self.faults.push(format!("Message {} to {to} is parked: {reason}", id.0));
-            self.parked.push(Parked { id, to, reason });
-        }
-        if self.queues.parked > 0 {
-            self.faults.push(format!("{} parked in all: see `petasos outbox list`.", self.queues.parked));
-        }
-        let jobs: Vec<Job> = store.jobs(None)?;
-        let scheduled = jobs.into_iter().filter(|job| job.state == JobState::Scheduled);
-        self.next_jobs.extend(scheduled.filter_map(|job| {
-            Some(NextJob { next_run_at: job.next_run_at?, id: job.id.to_string(), name: job.plan.name })
-        }));
-        self.next_jobs.sort_by_key(|job| job.next_run_at);
-        self.next_jobs.truncate(MOST_LISTED);
-        Ok(())
     }
 
     fn lines(&self) -> Vec<String> {

@@ -23,6 +23,8 @@ mod lanes;
 mod link;
 mod live;
 mod lock;
+pub(crate) mod log_files;
+pub(crate) mod log_tail;
 mod manners;
 pub(crate) mod media;
 mod menu;
@@ -32,7 +34,9 @@ mod renewal;
 mod send_message;
 mod setup;
 mod signs;
+pub(crate) mod status;
 mod turns;
+pub(crate) mod undelivered;
 mod upkeep;
 mod vitals;
 

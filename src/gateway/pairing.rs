@@ -89,10 +89,7 @@ pub(super) fn command(store: &Store) -> Command {
                 lines.collect()
             }));
         };
-        let meant = |pairing: &&Pairing| {
-            pairing.platform.as_str() == platform && pairing.code == Some(code.to_uppercase())
-        };
-        let Some(request) = pending.iter().find(meant) else {
+        let Some(request) = pending.iter().find(|pairing| pairing.awaits(platform, code)) else {
             return Ok(Outcome::Amend("That request has been settled, or has expired.".to_owned()));
         };
         if verb == "deny" {

@@ -45,6 +45,14 @@ pub(crate) enum PairingRefused {
     WrongCode,
 }
 
+impl Pairing {
+    /// Whether it is a pending request with this code, in any letter case.
+    pub(crate) fn awaits(&self, platform: &str, code: &str) -> bool {
+        self.platform.as_str().eq_ignore_ascii_case(platform.trim())
+            && self.code.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(code.trim()))
+    }
+}
+
 impl Store {
     pub(crate) fn paired_role(&self, platform: &Platform, user: &UserId) -> Result<Option<Role>, StoreError> {
         let sql = "SELECT role FROM pairings WHERE platform = ? AND user_id = ?";

@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use petasos_adapter::Button;
-use sha2::{Digest, Sha256};
 
 use super::own;
 use crate::agent::Workshop;
@@ -54,8 +53,7 @@ fn list(workshop: &Workshop, call: &CommandCall) -> Result<Vec<Listed>, CommandE
 
 /// A button names its entry by content, since the numbers shift.
 fn tag(entry: &Listed) -> String {
-    let digest = Sha256::new_with_prefix(entry.target.file_name()).chain_update(&entry.text).finalize();
-    format!("#{}", hex::encode(&digest[..8]))
+    format!("#{}", entry.id())
 }
 
 fn remove(workshop: &Workshop, call: &CommandCall, names: &[&str]) -> Result<(), CommandError> {

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use petasos_adapter::Platform;
 use serde::Serialize;
 
 use super::Setup;
@@ -80,27 +81,38 @@ fn at(path: &Path) -> impl Fn(io::Error) -> PeopleError {
     move |source| PeopleError::File { path: path.to_owned(), source }
 }
 
-impl People {
+impl Setup {
     /// Everyone whom the settings name or the store knows, the highest role first.
-    pub(crate) fn list(&self) -> Result<Vec<Account>, StoreError> {
-        let access = &self.setup.access;
-        let in_use = |account: &Handle| self.setup.platforms().any(|platform| *platform == account.platform);
+    pub(crate) fn accounts(&self) -> Result<Vec<Account>, StoreError> {
+        let access = &self.access;
+        let in_use = |account: &Handle| self.platforms().any(|platform| *platform == account.platform);
         let mut known: BTreeMap<Handle, _> =
             access.named().filter(in_use).map(|account| (account, (None, None))).collect();
-        for seen in self.store.accounts_seen()? {
+        for seen in access.store.accounts_seen()? {
             let account = seen.handle.parse().ok().filter(|account: &Handle| access.knows(&account.platform));
             known.extend(account.map(|account| (account, (seen.name, seen.at))));
         }
         let mut accounts = Vec::new();
         for (account, (name, last_seen)) in known {
             let role = access.private_role(&account)?;
-            let mut linked_with = self.store.accounts_of(&account)?;
+            let mut linked_with = access.store.accounts_of(&account)?;
             let scope = if role == Some(Role::Owner) { Scope::owner() } else { linked_with[0].scope() };
             linked_with.retain(|other| *other != account);
             accounts.push(Account { account, name, role, scope, linked_with, last_seen });
         }
         accounts.sort_by_key(|account| std::cmp::Reverse(account.role));
         Ok(accounts)
+    }
+
+    /// Whether there is such a platform, in use or not.
+    pub(crate) fn knows(&self, platform: &Platform) -> bool {
+        self.access.knows(platform)
+    }
+}
+
+impl People {
+    pub(crate) fn list(&self) -> Result<Vec<Account>, StoreError> {
+        self.setup.accounts()
     }
 
     /// The change to the settings that gives the role. With `None`, allowlists and pairing decide again.

@@ -8,6 +8,7 @@ mod tests;
 use std::collections::HashMap;
 
 use petasos_adapter::Platform;
+use sha2::{Digest, Sha256};
 
 pub(crate) use files::{FileError, Target, entries, erase, folder, merge, parse};
 pub(crate) use operations::{MemoryError, Operation};
@@ -52,6 +53,15 @@ pub(crate) struct Listed {
     pub(crate) target: Target,
     pub(crate) text: String,
     pub(crate) threat: Option<Threat>,
+}
+
+impl Listed {
+    /// By content, since places in the list shift.
+    pub(crate) fn id(&self) -> String {
+        hex::encode(
+            &Sha256::new_with_prefix(self.target.file_name()).chain_update(&self.text).finalize()[..8],
+        )
+    }
 }
 
 impl Memory {

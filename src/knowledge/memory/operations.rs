@@ -114,6 +114,10 @@ pub(super) fn apply(
 }
 
 impl Operation {
+    pub(crate) fn add(content: String) -> Self {
+        Self { action: Some(Action::Add), content, old_text: String::new() }
+    }
+
     /// Some models fill in every field, also those that they do not mean.
     pub(crate) fn is_blank(&self) -> bool {
         self.content.trim().is_empty() && self.old_text.trim().is_empty()

@@ -377,8 +377,23 @@ impl Hub {
     }
 
     /// The name under which a skill is known.
-    pub(crate) fn name_of(&self, written: &str) -> Result<String, HubError> {
+    fn name_of(&self, written: &str) -> Result<String, HubError> {
         self.skills.current().find(written).map(|it| it.manifest.name.clone()).ok_or_else(|| unknown(written))
+    }
+
+    /// A skill's name, and what `skills.disabled` must become to turn it on or off.
+    pub(crate) fn switched(
+        &self,
+        config: &Config,
+        written: &str,
+        on: bool,
+    ) -> Result<(String, Vec<String>), HubError> {
+        let name = self.name_of(written)?;
+        let mut disabled: Vec<String> = config.get("skills.disabled").unwrap_or_default();
+        // The list may have it by its folder's name.
+        disabled.retain(|other| !self.name_of(other).is_ok_and(|other| other == name));
+        disabled.extend((!on).then(|| name.clone()));
+        Ok((name, disabled))
     }
 
     /// Of a skill in the home, even a broken one.

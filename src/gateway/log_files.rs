@@ -7,21 +7,21 @@ use std::path::PathBuf;
 
 use crate::config::Home;
 
-pub(super) const MOST_BACKUPS: u64 = 100;
+pub(crate) const MOST_BACKUPS: u64 = 100;
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) file_bytes: u64,
-    pub(super) backups: u64,
+pub(crate) struct Limits {
+    pub(crate) file_bytes: u64,
+    pub(crate) backups: u64,
 }
 
 /// The current file has the age 0.
-pub(super) fn path(home: &Home, age: u64) -> PathBuf {
+pub(crate) fn path(home: &Home, age: u64) -> PathBuf {
     home.join(if age == 0 { "logs/gateway.log".to_owned() } else { format!("logs/gateway.log.{age}") })
 }
 
 /// Opens the file anew each time, so that deleting it frees its space at once.
-pub(super) fn append(home: &Home, limits: Limits, line: &str) -> io::Result<()> {
+pub(crate) fn append(home: &Home, limits: Limits, line: &str) -> io::Result<()> {
     let mut file = open(home)?;
     let mut length = file.metadata()?.len();
     if length > 0 && length + line.len() as u64 > limits.file_bytes {
