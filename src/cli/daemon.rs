@@ -48,8 +48,8 @@ struct Daemon<'a> {
     log: Log,
     lasting: Lasting,
     shutdown: CancellationToken,
-    dashboard: Port,
-    webhooks: Port,
+    dashboard: Port<dyn Hook>,
+    webhooks: Port<dyn Hook>,
     /// Why the latest reload changed nothing.
     refusal: Option<String>,
 }

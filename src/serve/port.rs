@@ -12,28 +12,35 @@ use tokio_util::task::AbortOnDropHandle;
 
 const REBIND_AFTER: Duration = Duration::from_secs(5);
 
+/// A kind of thing that answers on a port.
+#[async_trait]
+pub(crate) trait Behind: Send + Sync + 'static {
+    /// Gives each request to what is `current`. Dropping the future closes every connection.
+    async fn listen(listener: TcpListener, current: watch::Receiver<Arc<Self>>);
+}
+
 /// Dropping it closes the port.
-pub(crate) struct Port {
+pub(crate) struct Port<B: ?Sized> {
     /// What it serves, as the log says it.
     purpose: &'static str,
     setting: &'static str,
-    open: Option<Open>,
+    open: Option<Open<B>>,
 }
 
-struct Open {
+struct Open<B: ?Sized> {
     address: SocketAddr,
-    hook: watch::Sender<Arc<dyn Hook>>,
+    hook: watch::Sender<Arc<B>>,
     fault: watch::Receiver<Option<String>>,
     task: AbortOnDropHandle<()>,
 }
 
-impl Port {
+impl<B: Behind + ?Sized> Port<B> {
     pub(crate) fn new(purpose: &'static str, setting: &'static str) -> Self {
         Self { purpose, setting, open: None }
     }
 
     /// `None` closes it.
-    pub(crate) async fn serve(&mut self, wanted: Option<(SocketAddr, Arc<dyn Hook>)>) {
+    pub(crate) async fn serve(&mut self, wanted: Option<(SocketAddr, Arc<B>)>) {
         let address = wanted.as_ref().map(|(address, _)| *address);
         if let Some(old) = self.open.take_if(|open| Some(open.address) != address) {
             old.task.abort();
@@ -62,7 +69,7 @@ impl Port {
             };
             report.send_replace(None);
             tracing::info!("listening for {purpose} on {}", listener.local_addr().unwrap_or(address));
-            Listener::from(listener).serve(Arc::new(Current(current))).await;
+            B::listen(listener, current).await;
         });
         self.open = Some(Open { address, hook, fault, task: AbortOnDropHandle::new(task) });
     }
@@ -70,6 +77,13 @@ impl Port {
     /// Why it cannot listen.
     pub(crate) fn fault(&self) -> Option<String> {
         self.open.as_ref()?.fault.borrow().clone()
+    }
+}
+
+#[async_trait]
+impl Behind for dyn Hook {
+    async fn listen(listener: TcpListener, current: watch::Receiver<Arc<Self>>) {
+        Listener::from(listener).serve(Arc::new(Current(current))).await;
     }
 }
 

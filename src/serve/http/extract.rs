@@ -1,0 +1,55 @@
+//! axum's extractors, refusing with an [`ApiError`].
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::ApiError;
+
+/// Takes any `Content-Type`, since `curl -d` sends a form's.
+pub(crate) struct Json<T>(pub(crate) T);
+pub(crate) struct Query<T>(pub(crate) T);
+pub(crate) struct Path<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        let body = Bytes::from_request(request, state).await.map_err(|refusal| match refusal.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                ApiError::new(status, "body_too_large", "The body is too large for this route.")
+            }
+            _ => ApiError::bad_request(refusal.body_text()),
+        })?;
+        let parsed = axum::Json::from_bytes(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
+        parsed.map(|json| Self(json.0)).map_err(|refusal| ApiError::bad_request(refusal.body_text()))
+    }
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        axum::Json(self.0).into_response()
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let parsed = axum::extract::Query::try_from_uri(&head.uri);
+        parsed.map(|query| Self(query.0)).map_err(|refusal| ApiError::bad_request(refusal.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let parsed = axum::extract::Path::from_request_parts(head, state).await;
+        parsed.map(|path| Self(path.0)).map_err(|refusal| ApiError::bad_request(refusal.body_text()))
+    }
+}
