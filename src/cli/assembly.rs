@@ -1,6 +1,5 @@
 //! The wiring: every platform, tool and command is registered here.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,7 +17,7 @@ use crate::knowledge::memory::Memory;
 use crate::knowledge::recall::Recall;
 use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
-use crate::serve::{health, webhooks};
+use crate::serve::{dashboard, webhooks};
 use crate::store::Store;
 use crate::tools::mcp::Servers;
 use crate::tools::{self, Bench, Registry, Runs};
@@ -35,7 +34,7 @@ pub(super) struct Assembly {
     pub(super) jobs: Arc<Jobs>,
     pub(super) mcp: Arc<Servers>,
     pub(super) lasting: Lasting,
-    pub(super) dashboard: SocketAddr,
+    pub(super) dashboard: dashboard::Address,
     pub(super) sandbox: Arc<Sandbox>,
     pub(super) webhooks: webhooks::Settings,
     pub(super) logging: logging::Settings,
@@ -129,7 +128,7 @@ impl Assembly {
             jobs,
             mcp,
             lasting,
-            dashboard: health::address(&config),
+            dashboard: dashboard::Address::from_config(&config),
             sandbox: bench.sandbox.clone(),
             webhooks: webhooks::Settings::from_config(&config),
             logging: logging::Settings::from_config(&config),

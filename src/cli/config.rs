@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::assembly::{self, Assembly};
 use super::{Failure, ask, output};
-use crate::config::{Change, Config, ENV_FILE, Home, YAML_FILE, is_variable, write_atomically};
+use crate::config::{Change, Config, ENV_FILE, Home, YAML_FILE, dotted, is_variable, write_atomically};
 use crate::gateway::control;
 
 #[derive(Subcommand)]
@@ -96,18 +96,12 @@ fn show(home: &Home, as_json: bool) -> Result<(), Failure> {
     print_section("", &variables, "=")
 }
 
-/// One dotted key a line, as `get` and `set` take them.
 fn print_section(above: &str, section: &Value, sign: &str) -> Result<(), Failure> {
-    section.as_object().into_iter().flatten().try_for_each(|(name, value)| {
-        let key = format!("{above}{}", name.replace('.', "\\."));
-        match value {
-            Value::Null => Ok(()),
-            Value::Object(_) => print_section(&format!("{key}."), value, sign),
-            Value::String(text) if !text.contains(char::is_control) => {
-                output::line(format_args!("{key}{sign}{text}"))
-            }
-            _ => output::line(format_args!("{key}{sign}{value}")),
+    dotted(above, section).into_iter().try_for_each(|(key, value)| match value {
+        Value::String(text) if !text.contains(char::is_control) => {
+            output::line(format_args!("{key}{sign}{text}"))
         }
+        _ => output::line(format_args!("{key}{sign}{value}")),
     })
 }
 

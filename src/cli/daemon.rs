@@ -1,5 +1,6 @@
 //! The life of the gateway's process: its start, reloads, restart and stop.
 
+use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,14 +13,16 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
-use super::assembly::{Assembly, Lasting};
+use super::assembly::{self, Assembly, Lasting};
 use super::logging::{Format, Log};
-use super::{Failure, notify, runtime};
+use super::setup::Page;
+use super::{Failure, notify, output, runtime};
 use crate::config::Home;
 use crate::gateway::control::{self, Order};
 use crate::gateway::{Gateway, HomeLock, LockError, Parts};
 use crate::serve::Port;
-use crate::serve::health::Monitor;
+use crate::serve::dashboard::{Address, Dashboard, Token};
+use crate::serve::http::{App, Entrance, Site};
 use crate::serve::webhooks::Webhooks;
 use crate::store::StoreError;
 
@@ -48,7 +51,8 @@ struct Daemon<'a> {
     log: Log,
     lasting: Lasting,
     shutdown: CancellationToken,
-    dashboard: Port<dyn Hook>,
+    pages: Dashboard,
+    dashboard: Port<dyn Site>,
     webhooks: Port<dyn Hook>,
     /// Why the latest reload changed nothing.
     refusal: Option<String>,
@@ -59,11 +63,7 @@ pub(super) fn run(home: &Home, level: Option<LevelFilter>, replace: bool) -> Res
     assembly.logging.level = level.unwrap_or(assembly.logging.level);
     let log = assembly.logging.start();
     home.create()?;
-    if let Err(failure) = needs_a_way_in(home, &assembly) {
-        assembly.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        return Err(failure);
-    }
-    let lock = if replace { take_over(home)? } else { HomeLock::take(home)? };
+    let lock = Arc::new(if replace { take_over(home)? } else { HomeLock::take(home)? });
     log.keep(home, &assembly.logging);
     match assembly.store().open() {
         Ok(()) | Err(StoreError::DiskFull) => {}
@@ -75,6 +75,8 @@ pub(super) fn run(home: &Home, level: Option<LevelFilter>, replace: bool) -> Res
     let end = runtime::run(fixed.most_turns, async |signalled| {
         let hang_ups =
             signal(SignalKind::hangup()).map_err(|error| Failure::Other(format!("cannot start: {error}")))?;
+        let shutdown = signalled.child_token();
+        let page = Page::new(home, lock.clone(), shutdown.clone());
         let daemon = Daemon {
             home,
             program: &program,
@@ -82,8 +84,9 @@ pub(super) fn run(home: &Home, level: Option<LevelFilter>, replace: bool) -> Res
             fixed,
             log,
             lasting: assembly.lasting.clone(),
-            shutdown: signalled.child_token(),
-            dashboard: Port::new("/health and /metrics", "dashboard.port"),
+            shutdown,
+            pages: Dashboard::new(assembly::readers, Arc::new(page)),
+            dashboard: Port::new("the dashboard, /health and /metrics", "dashboard.port"),
             webhooks: Port::new("webhooks", "WEBHOOK_PORT"),
             refusal: None,
         };
@@ -113,6 +116,8 @@ impl Daemon<'_> {
         lock: &HomeLock,
         mut hang_ups: Signal,
     ) -> Result<End, Failure> {
+        let (address, is_new) =
+            (assembly.dashboard.clone(), assembly.conversations.workshop.models.main().is_err());
         let (mut gateway, _) = self.apply(assembly, None).await;
         tokio::spawn(notify::feed_watchdog(gateway.latest.clone()));
         let (desk, mut orders) = mpsc::channel(8);
@@ -129,6 +134,10 @@ impl Daemon<'_> {
         let shutdown = self.shutdown.clone();
         if !shutdown.is_cancelled() {
             notify::ready();
+            // A service's stderr is kept, so it gets the link only when there is no other way to begin.
+            if is_new || io::stderr().is_terminal() {
+                self.print_link(&address, &gateway, is_new).await;
+            }
         }
         let obey = async {
             loop {
@@ -137,6 +146,10 @@ impl Daemon<'_> {
                     Some(order) = orders.recv() => match order {
                         Order::Reload(answer) => drop(answer.send(self.reload(&mut gateway).await)),
                         Order::Faults(answer) => drop(answer.send(self.faults())),
+                        Order::Dashboard(answer) => {
+                            Token::read(self.home, &gateway.store_and_secrets().1);
+                            answer.send(self.dashboard.bound().await).ok();
+                        }
                         Order::Dismiss(whose, done) => {
                             self.lasting.runs.dismiss(&whose).await;
                             done.send(()).ok();
@@ -165,6 +178,20 @@ impl Daemon<'_> {
         Ok(end)
     }
 
+    /// Past the log, which is also a file.
+    async fn print_link(&self, address: &Address, gateway: &Gateway, is_new: bool) {
+        let Ok(bound) = self.dashboard.bound().await else { return };
+        match Token::obtain(self.home, &gateway.store_and_secrets().1, false) {
+            Ok(token) => {
+                let (link, tunnel) = address.link(bound, &token);
+                let purpose =
+                    if is_new { "To connect a model and a bot, open" } else { "The dashboard is at" };
+                output::note(format!("\n{purpose}:\n\n  {link}\n\n{}", tunnel.unwrap_or_default()));
+            }
+            Err(error) => tracing::warn!("{error}"),
+        }
+    }
+
     /// Puts an assembly to work, in the place of `running`. Also says what that changed.
     async fn apply(&mut self, assembly: Assembly, running: Option<&Gateway>) -> (Arc<Gateway>, Vec<String>) {
         let Assembly { gateway: setup, media, conversations, jobs, sandbox, webhooks, .. } = assembly;
@@ -172,6 +199,11 @@ impl Daemon<'_> {
         match conversations.workshop.models.main() {
             Ok(model) => tracing::info!("model: {}", model.name()),
             Err(missing) => tracing::warn!("{missing}"),
+        }
+        if setup.platforms().next().is_none() {
+            tracing::info!(
+                "no platform is set up: connect one in `petasos dashboard`, or run `petasos setup`"
+            );
         }
         tokio::spawn(async move { sandbox.probe().await.inspect_err(|refusal| tracing::warn!("{refusal}")) });
         let door = webhooks
@@ -186,17 +218,17 @@ impl Daemon<'_> {
             }
             None => (Gateway::new(parts, self.shutdown.clone()), Vec::new()),
         };
-        let monitor: Arc<dyn Hook> = Arc::new(Monitor(gateway.clone()));
-        self.dashboard.serve(Some((assembly.dashboard, monitor))).await;
+        let app = App::new(&gateway, self.home, Entrance::Dashboard);
+        self.dashboard
+            .serve(Some((assembly.dashboard.socket, self.pages.site(app, assembly.dashboard))))
+            .await;
         self.webhooks.serve(door).await;
         (gateway, changes)
     }
 
     async fn reload(&mut self, gateway: &mut Arc<Gateway>) -> Result<String, String> {
         notify::reloading();
-        let loaded = Assembly::load_beside(self.home, gateway, &self.lasting)
-            .and_then(|assembly| needs_a_way_in(self.home, &assembly).map(|()| assembly));
-        let outcome = match loaded {
+        let outcome = match Assembly::load_beside(self.home, gateway, &self.lasting) {
             Ok(mut assembly) => {
                 assembly.logging.level = self.level.unwrap_or(assembly.logging.level);
                 self.log.keep(self.home, &assembly.logging);
@@ -225,9 +257,7 @@ impl Daemon<'_> {
     fn may_restart(&self) -> Result<String, String> {
         let refusal =
             |why: &dyn std::fmt::Display| format!("I am not restarting, since I would not come back.\n{why}");
-        Assembly::load(self.home)
-            .and_then(|assembly| needs_a_way_in(self.home, &assembly))
-            .map_err(|failure| refusal(&failure))?;
+        Assembly::load(self.home).map_err(|failure| refusal(&failure))?;
         self.program
             .metadata()
             .map_err(|error| refusal(&format_args!("{}: {error}", self.program.display())))?;
@@ -253,17 +283,6 @@ impl Fixed {
         let keys = changed.into_iter().filter(|(_, changed)| *changed);
         keys.map(|(key, _)| format!("{key} changes only with a restart.")).collect()
     }
-}
-
-fn needs_a_way_in(home: &Home, assembly: &Assembly) -> Result<(), Failure> {
-    if assembly.gateway.platforms().next().is_some() || assembly.webhooks.enabled {
-        return Ok(());
-    }
-    let file = home.join(".env");
-    Err(Failure::NotConfigured(format!(
-        "no platform is set up: run `petasos setup`, or put TELEGRAM_BOT_TOKEN in {}",
-        file.display()
-    )))
 }
 
 /// Asks through the socket, since a process id in a file may be another container's.

@@ -9,6 +9,7 @@ mod config;
 mod cron;
 mod cron_next;
 mod daemon;
+mod dashboard;
 mod doctor;
 mod failure;
 mod gateway;
@@ -69,6 +70,12 @@ enum Command {
     /// Run the agent in your chats
     #[command(subcommand)]
     Gateway(gateway::Command),
+    /// Print the link that opens the dashboard
+    Dashboard {
+        /// Make a new link, and log every browser out
+        #[arg(long)]
+        reset: bool,
+    },
     /// Show what is wrong, and how the gateway and its platforms are doing
     Status {
         #[arg(long)]
@@ -168,6 +175,7 @@ fn run(Arguments { profile, prompt, yolo, command }: Arguments) -> Result<(), Fa
             Command::Gateway(command) => command.run(&home_as_caller()?),
             Command::Send(command) => command.run(&home()?),
             Command::Status { json } => status::run(&home()?, json),
+            Command::Dashboard { reset } => dashboard::run(&home()?, reset),
             Command::Health => status::health(&home()?),
             Command::Logs(command) => command.run(&home()?),
             Command::Outbox(command) => command.run(&home()?),

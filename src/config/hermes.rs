@@ -64,7 +64,7 @@ const KEYS: &[(&str, &str)] = &[
     ),
     (
         "dashboard",
-        "basic_auth compute_host_heartbeat_secs compute_host_respawn_max drain_auth oauth public_url \
+        "basic_auth compute_host_heartbeat_secs compute_host_respawn_max drain_auth oauth \
          show_token_analytics theme turn_isolation",
     ),
     (

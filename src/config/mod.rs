@@ -28,7 +28,7 @@ mod walk;
 pub(crate) mod written;
 mod yaml;
 
-pub(crate) use change::{Change, is_variable};
+pub(crate) use change::{Change, Readers, is_variable};
 pub(crate) use convert::Setting;
 pub(crate) use dotenv::set_variables;
 pub(crate) use files::{
@@ -41,6 +41,7 @@ pub(crate) use platform::PlatformConfig;
 pub(crate) use secrets::Secrets;
 pub(crate) use settings::Config;
 pub(crate) use user::User;
+pub(crate) use view::dotted;
 pub(crate) use walk::{Entry as WalkEntry, walk};
 pub(crate) use yaml::yaml_as_text;
 

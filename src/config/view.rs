@@ -9,6 +9,19 @@ use super::tree::{Kind, Value};
 use super::{Config, ConfigError, Secrets, Setting, YAML_FILE, edit};
 use crate::domain::text::nearest;
 
+/// Each value under its dotted key, as `config get` and `config set` take it.
+pub(crate) fn dotted<'j>(above: &str, section: &'j Json) -> Vec<(String, &'j Json)> {
+    let entries = section.as_object().into_iter().flatten().flat_map(|(name, value)| {
+        let key = format!("{above}{}", name.replace('.', "\\."));
+        match value {
+            Json::Null => Vec::new(),
+            Json::Object(_) => dotted(&format!("{key}."), value),
+            _ => vec![(key, value)],
+        }
+    });
+    entries.collect()
+}
+
 impl Config {
     /// `config.yaml`, with references as they are written.
     pub(crate) fn shown_keys(&self) -> Result<Json, ConfigError> {
@@ -40,6 +53,12 @@ impl Config {
             _ => None,
         })?;
         Some(self.masked(path.last()?, Json::convert(value).ok()?))
+    }
+
+    /// The keys and variables that some feature reads.
+    pub(crate) fn known_names(&self) -> Vec<String> {
+        let asked = self.asked();
+        asked.keys.into_iter().chain(asked.variables).collect()
     }
 
     /// The name that some feature reads and that is closest to `name`, or is `name`.

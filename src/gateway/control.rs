@@ -4,6 +4,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, Read, Write};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -39,6 +40,7 @@ enum Request {
     Restart,
     Stop,
     Dismiss,
+    Dashboard,
 }
 
 /// What only the wiring can do or know.
@@ -47,6 +49,7 @@ pub(crate) enum Order {
     Restart(oneshot::Sender<Result<String, String>>),
     Faults(oneshot::Sender<Vec<String>>),
     Dismiss(String, oneshot::Sender<()>),
+    Dashboard(oneshot::Sender<Result<SocketAddr, String>>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,6 +100,11 @@ pub(crate) fn dismiss(home: &Home, whose: &str) -> Result<(), ControlError> {
     ask(home, Request::Dismiss, whose)
 }
 
+/// Where the dashboard listens. From then on the gateway masks the token that is in the home.
+pub(crate) fn dashboard(home: &Home) -> Result<SocketAddr, ControlError> {
+    ask(home, Request::Dashboard, "")
+}
+
 fn send(
     home: &Home,
     request: Request,
@@ -114,7 +122,7 @@ fn send(
 fn ask<T: DeserializeOwned>(home: &Home, request: Request, argument: &str) -> Result<T, ControlError> {
     let patience = match request {
         Request::Reload | Request::Restart | Request::Dismiss => PATIENCE_WITH_RELOAD,
-        Request::Wake | Request::Health | Request::Status | Request::Stop => PATIENCE,
+        Request::Wake | Request::Health | Request::Status | Request::Stop | Request::Dashboard => PATIENCE,
     };
     let stream = send(home, request, argument)?;
     stream.set_read_timeout(Some(patience)).map_err(ControlError::Unreachable)?;
@@ -188,7 +196,8 @@ async fn converse(mut stream: UnixStream, latest: Latest, orders: mpsc::Sender<O
     let answer = match word.parse() {
         Ok(request) => answer(&gateway, request, argument, &orders).await,
         Err(_) => {
-            Err("unknown request: write wake, health, status, reload, restart, stop or dismiss".to_owned())
+            Err("unknown request: write wake, health, status, reload, restart, stop, dismiss or dashboard"
+                .to_owned())
         }
     };
     let line = format!("{}\n", gateway.conversations.workshop.secrets.mask(&json!(answer).to_string()));
@@ -223,9 +232,10 @@ async fn answer(
             }
             json!(report)
         }
-        Request::Reload | Request::Restart if !is_steady => return Err(unsteady()),
+        Request::Reload | Request::Restart | Request::Dashboard if !is_steady => return Err(unsteady()),
         Request::Reload => json!(order(orders, Order::Reload).await.ok_or_else(unsteady)??),
         Request::Restart => json!(order(orders, Order::Restart).await.ok_or_else(unsteady)??),
+        Request::Dashboard => json!(order(orders, Order::Dashboard).await.ok_or_else(unsteady)??),
         // None has begun yet, or all are being ended.
         Request::Dismiss if !is_steady => Value::Null,
         Request::Dismiss => {

@@ -102,7 +102,7 @@ impl Gateway {
         }
     }
 
-    pub(super) async fn report(&self) -> Report {
+    pub(crate) async fn report(&self) -> Report {
         let workshop = &self.conversations.workshop;
         let model = workshop.models.main();
         let mut faults: Vec<String> = model.as_ref().err().map(ToString::to_string).into_iter().collect();

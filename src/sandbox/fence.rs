@@ -8,8 +8,8 @@ use crate::config::Home;
 pub(super) const WORKSPACE: &str = "workspace";
 pub(super) const SCOPES: &str = "scopes";
 pub(super) const CHECKPOINTS: &str = "checkpoints";
-pub(super) const SECRET_FILES: [&str; 5] =
-    [".env", "logins.json", "config.yaml", "petasos.db", "webhook_subscriptions.json"];
+pub(super) const SECRET_FILES: [&str; 6] =
+    [".env", "logins.json", "config.yaml", "petasos.db", "webhook_subscriptions.json", "dashboard.token"];
 /// The folders of a home that may be granted.
 const OPEN_FOLDERS: [&str; 2] = [WORKSPACE, "skills"];
 /// These show the gateway's own environment, and the raw disk.

@@ -1,6 +1,7 @@
 //! Ways in over HTTP.
 
-pub(crate) mod health;
+pub(crate) mod dashboard;
+mod health;
 pub(crate) mod http;
 mod metrics;
 mod port;

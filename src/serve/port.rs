@@ -30,7 +30,8 @@ pub(crate) struct Port<B: ?Sized> {
 struct Open<B: ?Sized> {
     address: SocketAddr,
     hook: watch::Sender<Arc<B>>,
-    fault: watch::Receiver<Option<String>>,
+    /// Where it listens, or why not. `None` before the first try.
+    bound: watch::Receiver<Option<Result<SocketAddr, String>>>,
     task: AbortOnDropHandle<()>,
 }
 
@@ -51,7 +52,7 @@ impl<B: Behind + ?Sized> Port<B> {
             open.hook.send_replace(hook);
             return;
         }
-        let ((hook, current), (report, fault)) = (watch::channel(hook), watch::channel(None));
+        let ((hook, current), (report, bound)) = (watch::channel(hook), watch::channel(None));
         let (purpose, setting) = (self.purpose, self.setting);
         let task = tokio::spawn(async move {
             let listener = loop {
@@ -62,21 +63,30 @@ impl<B: Behind + ?Sized> Port<B> {
                             "cannot listen on {address} for {purpose}: {error}. Free the port, or change {setting}"
                         );
                         tracing::error!("{fault}");
-                        report.send_replace(Some(fault));
+                        report.send_replace(Some(Err(fault)));
                     }
                     Err(_) => tokio::time::sleep(REBIND_AFTER).await,
                 }
             };
-            report.send_replace(None);
-            tracing::info!("listening for {purpose} on {}", listener.local_addr().unwrap_or(address));
+            let address = listener.local_addr().unwrap_or(address);
+            tracing::info!("listening for {purpose} on {address}");
+            report.send_replace(Some(Ok(address)));
             B::listen(listener, current).await;
         });
-        self.open = Some(Open { address, hook, fault, task: AbortOnDropHandle::new(task) });
+        self.open = Some(Open { address, hook, bound, task: AbortOnDropHandle::new(task) });
     }
 
     /// Why it cannot listen.
     pub(crate) fn fault(&self) -> Option<String> {
-        self.open.as_ref()?.fault.borrow().clone()
+        self.open.as_ref()?.bound.borrow().clone()?.err()
+    }
+
+    /// Where it listens, or why not, once it has tried.
+    pub(crate) async fn bound(&self) -> Result<SocketAddr, String> {
+        let closed = || format!("the port for {} is closed", self.purpose);
+        let mut bound = self.open.as_ref().ok_or_else(closed)?.bound.clone();
+        let tried = bound.wait_for(Option::is_some).await.ok().and_then(|bound| bound.clone());
+        tried.ok_or_else(closed)?
     }
 }
 

@@ -142,9 +142,6 @@ async fn a_profile_is_a_home_of_its_own() {
 #[tokio::test]
 async fn what_is_missing_is_named() {
     let world = World::stopped().await;
-    world.home.set_env("TELEGRAM_BOT_TOKEN", "");
-    world.cli(&["gateway", "run"]).await.exits(78).has("TELEGRAM_BOT_TOKEN");
-
     world.home.set("model", Value::Null);
     world.cli(&["-z", "Hello"]).await.exits(78).has("model");
 }

@@ -21,6 +21,7 @@ mod configuration;
 mod conformance;
 mod context_files;
 mod cron;
+mod dashboard;
 mod discord;
 mod doctor;
 mod exits;

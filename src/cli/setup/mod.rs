@@ -3,6 +3,7 @@
 
 mod habits;
 mod model;
+mod page;
 mod platform;
 
 use std::fmt::Display;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use secrecy::{ExposeSecret, SecretString};
+
+pub(super) use page::Page;
 
 use super::assembly::{self, Assembly};
 use super::{Failure, ask, config, import, output, runtime};
@@ -53,6 +56,8 @@ enum Part {
 struct Wizard<'h> {
     home: &'h Home,
     asks: bool,
+    /// The answers come from the dashboard, and this process is the gateway.
+    on_page: bool,
     /// Of every trial so far.
     secrets: Secrets,
 }
@@ -68,7 +73,7 @@ impl GatewayOnly {
 impl Command {
     pub(super) fn run(self, home: &Home) -> Result<(), Failure> {
         let asks = !self.non_interactive && io::stdin().is_terminal();
-        let wizard = Wizard { home, asks, secrets: Secrets::default() };
+        let wizard = Wizard { home, asks, on_page: false, secrets: Secrets::default() };
         let is_wanted = |part: &Part| {
             let (has_flags, is_main) = match part {
                 Part::Model => (self.model != Default::default(), true),
@@ -133,7 +138,8 @@ impl Wizard<'_> {
     }
 
     fn say(&self, text: impl Display) {
-        output::note(self.secrets.mask(&text.to_string()));
+        let text = self.secrets.mask(&text.to_string()).into_owned();
+        if self.on_page { tracing::info!("{text}") } else { output::note(text) }
     }
 
     /// Only for someone who is about to be asked.

@@ -9,6 +9,7 @@ use super::{Failure, Wizard, menu, pick};
 use crate::config::{Change, Config};
 use crate::domain::text::{nearest, one_line};
 use crate::model::{self, Hosted, Model, ModelError, Models};
+use crate::serve::dashboard::ModelChoice;
 
 const OWN_KEY: &str = "model.api_key";
 const ADDRESS_KEYS: [&str; 3] = ["model.base_url", "model.api_base", "base_url"];
@@ -41,18 +42,45 @@ struct Endpoint {
     model: String,
 }
 
+impl From<ModelChoice> for Flags {
+    fn from(ModelChoice { provider, api_key, model }: ModelChoice) -> Self {
+        Self { provider: Some(provider), base_url: None, api_key, model }
+    }
+}
+
+impl Endpoint {
+    /// With the key that is given, typed or kept.
+    async fn keyed(&self, wizard: &Wizard<'_>, flag: Option<String>) -> Result<Change, Failure> {
+        let label = if self.key_name == OWN_KEY { "API key, if it needs one" } else { self.key_name };
+        let mut change = self.change.clone();
+        if let Some(key) = wizard.secret(flag, label, self.key.as_ref()).await? {
+            change.set(self.key_name, key);
+        }
+        Ok(change)
+    }
+}
+
+/// Saves nothing.
+pub(super) async fn list(wizard: &Wizard<'_>, mut flags: Flags) -> Result<Vec<String>, Failure> {
+    let change = choose_endpoint(wizard, &mut flags).await?.keyed(wizard, flags.api_key).await?;
+    listing(&*resolve(wizard, &change, "any")?).await.map_err(|error| Failure::Other(error.to_string()))
+}
+
+/// Some servers have no list, and some keys may not read it. Then a call decides.
+async fn listing(any: &Model) -> Result<Vec<String>, ModelError> {
+    match any.neighbours().await {
+        Err(error @ (ModelError::Unauthorized(_) | ModelError::Unavailable(_))) => Err(error),
+        other => Ok(other.unwrap_or_default()),
+    }
+}
+
 pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Failure> {
     'provider: loop {
         let mut endpoint = choose_endpoint(wizard, &mut flags).await?;
         'key: loop {
-            let label =
-                if endpoint.key_name == OWN_KEY { "API key, if it needs one" } else { endpoint.key_name };
-            let mut change = endpoint.change.clone();
-            if let Some(key) = wizard.secret(flags.api_key.take(), label, endpoint.key.as_ref()).await? {
-                change.set(endpoint.key_name, key);
-            }
+            let mut change = endpoint.keyed(wizard, flags.api_key.take()).await?;
             let listing = match resolve(wizard, &change, "any") {
-                Ok(any) => any.neighbours().await,
+                Ok(any) => listing(&any).await,
                 Err(problem) => {
                     wizard.setback(problem)?;
                     continue 'provider;
@@ -65,11 +93,11 @@ pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Fai
                     endpoint.key = None;
                     continue 'key;
                 }
-                Err(down @ ModelError::Unavailable(_)) if flags.model.is_none() => {
+                Err(down) if flags.model.is_none() => {
                     wizard.setback(Failure::Other(down.to_string()))?;
                     continue 'provider;
                 }
-                // Some servers have no list, and some keys may not read it. The call below decides.
+                // The model is named, so the call below decides.
                 Err(_) => Vec::new(),
             };
             loop {
@@ -141,6 +169,8 @@ async fn choose_endpoint(wizard: &Wizard<'_>, flags: &mut Flags) -> Result<Endpo
                     nearest(&typed, names.iter().copied()).map(|name| format!("Did you mean {name}? "));
                 let wanted = if wizard.asks {
                     "Type a number, a name or"
+                } else if wizard.on_page {
+                    "Choose a provider, or type"
                 } else {
                     "Give --provider NAME, or --base-url with"
                 };
@@ -163,7 +193,7 @@ async fn choose_endpoint(wizard: &Wizard<'_>, flags: &mut Flags) -> Result<Endpo
     }
 }
 
-fn key_of(config: &Config, provider: &Hosted) -> Option<(&'static str, SecretString)> {
+pub(super) fn key_of(config: &Config, provider: &Hosted) -> Option<(&'static str, SecretString)> {
     provider.key_variables.iter().find_map(|name| Some((*name, config.var(name)?)))
 }
 

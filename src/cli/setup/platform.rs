@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use petasos_adapter::{Connector, Platform};
+use petasos_adapter::{Connector, Inbound, Platform, Sender};
 use secrecy::SecretString;
 
 use super::{Failure, Wizard, menu, pick};
@@ -68,11 +68,11 @@ pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Fai
     Ok(())
 }
 
-fn gateway(config: &Config) -> Setup {
+pub(super) fn gateway(config: &Config) -> Setup {
     Setup::from_config(config, &Store::new(config.home()), PLATFORMS, None)
 }
 
-fn bot<'s>(setup: &'s Setup, connector: &Connector) -> Result<Bot<'s>, Failure> {
+pub(super) fn bot<'s>(setup: &'s Setup, connector: &Connector) -> Result<Bot<'s>, Failure> {
     let name = connector.name;
     let unusable = || {
         Failure::NotConfigured(format!("the settings of {name} cannot be used. See `petasos config check`"))
@@ -98,7 +98,7 @@ async fn choose(wizard: &Wizard<'_>, flag: &mut Option<String>) -> Result<&'stat
 }
 
 /// Returns them with the bot's name.
-async fn credentials(
+pub(super) async fn credentials(
     wizard: &Wizard<'_>,
     connector: &Connector,
     given: Vec<String>,
@@ -136,8 +136,13 @@ async fn credentials(
                 }
             };
             let Some(value) = value else {
-                let wanted =
-                    if wizard.asks { "Paste it, or press Ctrl-C to stop." } else { "Give it with --token." };
+                let wanted = if wizard.asks {
+                    "Paste it, or press Ctrl-C to stop."
+                } else if wizard.on_page {
+                    "Paste it."
+                } else {
+                    "Give it with --token."
+                };
                 wizard.setback(Failure::Usage(format!("{variable} is needed. {wanted}")))?;
                 continue;
             };
@@ -161,6 +166,38 @@ async fn credentials(
     Ok((change, name))
 }
 
+pub(super) fn who(connector: &Connector, sender: &Sender) -> String {
+    format!("{} ({}:{})", one_line(&sender.name, 64), connector.name, sender.id)
+}
+
+/// Waits for the message with the code. `again` says how to start over.
+pub(super) async fn hear_code(
+    connector: &Connector,
+    bot: &Bot<'_>,
+    lock: &HomeLock,
+    code: &OwnerCode,
+    again: &str,
+    say: impl Fn(String),
+) -> Result<Inbound, Failure> {
+    let tell = |news: Waiting| {
+        say(match news {
+            Waiting::PassedOver(event) => {
+                format!(
+                    "{} wrote, but not the code in private, and is not let in.",
+                    who(connector, &event.sender)
+                )
+            }
+            Waiting::Trouble(error) => format!("{error}. Trying again."),
+        })
+    };
+    match tokio::time::timeout(LONGEST_WAIT, bot.await_owner(lock, code, tell)).await {
+        Ok(message) => message.map_err(|error| Failure::Other(format!("{error}. Then {again}"))),
+        Err(_) => {
+            Err(Failure::Other(format!("the code did not arrive in 15 minutes; {again} for a new one")))
+        }
+    }
+}
+
 async fn meet_owner(
     wizard: &Wizard<'_>,
     connector: &Connector,
@@ -175,32 +212,14 @@ async fn meet_owner(
         }
         other => other.into(),
     })?;
-    let (code, platform) = (OwnerCode::new(), connector.name);
+    let code = OwnerCode::new();
     wizard.say(format_args!(
         "\nTo become its owner, send this code to {name} in a private chat: {}\n{}\nWaiting for it. Ctrl-C stops, and keeps the rest.",
         code.as_str(),
         (connector.first_message)(name, code.as_str())
     ));
-    let who = |sender: &petasos_adapter::Sender| {
-        format!("{} ({platform}:{})", one_line(&sender.name, 64), sender.id)
-    };
-    let tell = |news: Waiting| match news {
-        Waiting::PassedOver(event) => {
-            wizard.say(format_args!(
-                "{} wrote, but not the code in private, and is not let in.",
-                who(&event.sender)
-            ));
-        }
-        Waiting::Trouble(error) => wizard.say(format_args!("{error}. Trying again.")),
-    };
-    let message = match tokio::time::timeout(LONGEST_WAIT, bot.await_owner(&lock, &code, tell)).await {
-        Ok(message) => message.map_err(|error| Failure::Other(format!("{error}. Then run `{again}`")))?,
-        Err(_) => {
-            return Err(Failure::Other(format!(
-                "the code did not arrive in 15 minutes; `{again}` makes a new one"
-            )));
-        }
-    };
+    let message =
+        hear_code(connector, bot, &lock, &code, &format!("run `{again}`"), |news| wizard.say(news)).await?;
     let mut change = Change::default();
     bot.appoint(
         &mut change,
@@ -209,7 +228,11 @@ async fn meet_owner(
     );
     wizard.save(&change)?;
     let home = if is_home { ", and this chat is the home channel" } else { "" };
-    wizard.say(format_args!("✓ {} is the owner{}.", who(&message.sender), home.replace("this", "that")));
+    wizard.say(format_args!(
+        "✓ {} is the owner{}.",
+        who(connector, &message.sender),
+        home.replace("this", "that")
+    ));
     let welcome = format!(
         "You are my owner{home}. I will answer you once `{}` is running.",
         wizard.command("gateway run")

@@ -1,5 +1,6 @@
 //! Everything a test needs to chat with the real binary.
 
+mod browser;
 mod chat;
 mod daemon;
 pub mod discord;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+pub use browser::Browser;
 pub use chat::{ADA, BOB, EVE, Person, Post, User};
 pub use daemon::{Daemon, Output};
 pub use discord::Discord;
