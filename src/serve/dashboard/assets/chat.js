@@ -1,0 +1,206 @@
+// The chat: one session, and the stream of whatever happens in it.
+
+import { get, path, send, stream } from "./api.js";
+import { Composer } from "./composer.js";
+import { fill, h } from "./dom.js";
+import { when } from "./format.js";
+import { icon } from "./icons.js";
+import { Live } from "./live.js";
+import { said, stored, titleOf } from "./transcript.js";
+import { button, messageOf, note, waiting } from "./widgets.js";
+
+/** @import { Draft } from "./composer.js" */
+/** @import { Happening } from "./live.js" */
+/** @import { Session } from "./transcript.js" */
+
+const OPENERS = ["What can you do?", "Remind me in an hour to stretch", "What do you remember about me?"];
+
+class Chat {
+  log = h("div", { class: "transcript", tabindex: -1 });
+  title = h("h1", "grow clipped", "Chat");
+  pulse = h("div", { class: "pulse", role: "img", "aria-label": "Working", hidden: true }, h("i"), h("i"), h("i"));
+  scroller = h("div", "scroller");
+  live = new Live(this.log, (message) => this.press(message));
+  composer = new Composer(
+    (draft) => this.write(draft),
+    () => this.press("/stop"),
+  );
+  following = false;
+
+  /** @param {import("./app.js").Route} route */
+  constructor({ id, left }) {
+    this.id = id;
+    this.left = left;
+    const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New chat");
+    const column = h("div", "column", this.log, this.pulse);
+    this.scroller.append(column);
+    const foot = h("footer", {}, this.composer.element);
+    this.element = h("div", "chat", h("header", {}, this.title, fresh), this.scroller, foot, this.live.reader);
+    this.element.addEventListener("dragover", (event) => event.preventDefault());
+    this.element.addEventListener("drop", (event) => {
+      if (!event.dataTransfer?.files.length) return;
+      event.preventDefault();
+      this.composer.attach(event.dataTransfer.files);
+    });
+    this.keepAtEnd(column);
+  }
+
+  /** @param {HTMLElement} column Is followed as it grows, unless the reader has scrolled up. */
+  keepAtEnd(column) {
+    let height = 0;
+    const observer = new ResizeObserver(() => {
+      const { scrollTop, clientHeight, scrollHeight } = this.scroller;
+      if (this.id && scrollTop + clientHeight > height - 80) this.scroller.scrollTo(0, scrollHeight);
+      height = scrollHeight;
+    });
+    observer.observe(column);
+    this.left.addEventListener("abort", () => observer.disconnect());
+  }
+
+  async welcome() {
+    const openers = OPENERS.map((opener) => button(opener, () => this.composer.write(opener)));
+    const logo = h("img", { src: "/assets/icon.svg", alt: "", width: 52, height: 52 });
+    const greeting = h("div", "welcome", logo, h("h2", {}, "What can I do for you?"), h("div", "cluster", openers));
+    fill(this.log, greeting);
+    /** @type {{data: Session[]}} The chat works without this list. */
+    const { data } = await get("sessions", { source: "dashboard", limit: 4 }).catch(() => ({ data: [] }));
+    const recent = data.map((session) => {
+      const title = h("span", "grow clipped", titleOf(session));
+      return h(
+        "a",
+        { class: "row", href: `#/chat/${session.id}` },
+        title,
+        h("span", "small", when(session.last_active)),
+      );
+    });
+    if (recent.length) greeting.append(h("nav", { class: "card", "aria-label": "Recent chats" }, recent));
+  }
+
+  /** @returns {Promise<Session>} */
+  async describe() {
+    const { session } = await get(path`sessions/${this.id}`);
+    fill(this.title, titleOf(session));
+    return session;
+  }
+
+  async reload() {
+    fill(this.log, await stored(this.id, { steps: this.live.steps }), this.live.remarks);
+  }
+
+  /** Shows what is stored, and joins a turn that is running. */
+  async open() {
+    this.live.remarks = [];
+    fill(this.log, waiting());
+    try {
+      const [session] = await Promise.all([this.describe(), this.reload()]);
+      if (session.can_chat) await this.join();
+      else this.composer.element.replaceWith(note("warn", "This conversation can be read here, but not continued."));
+    } catch (error) {
+      fill(this.log, this.trouble(messageOf(error)));
+    }
+  }
+
+  /** @param {string} problem */
+  trouble(problem) {
+    return h(
+      "div",
+      "stack",
+      note("bad", problem),
+      h(
+        "div",
+        {},
+        button("Reconnect", () => this.open()),
+      ),
+    );
+  }
+
+  /** @param {string} id */
+  moveTo(id) {
+    this.id = id;
+    if (!this.left.aborted) history.replaceState(null, "", `#/chat/${id}`);
+  }
+
+  /** @param {Draft} draft */
+  async write(draft) {
+    if (!this.id) {
+      this.moveTo((await send("POST", "sessions")).session.id);
+      fill(this.log);
+    }
+    const names = draft.files.map(({ name }) => name);
+    const bubble = this.log.appendChild(said(draft.message, names));
+    this.scroller.scrollTo(0, this.scroller.scrollHeight);
+    await this.say(draft).catch((error) => {
+      bubble.remove();
+      throw error;
+    });
+  }
+
+  /** @param {string} message */
+  press(message) {
+    return this.say({ message, files: [] });
+  }
+
+  /** @param {Draft} draft */
+  async say(draft) {
+    if (!this.following) {
+      this.live.remarks = [];
+      this.follow(await stream(path`sessions/${this.id}/chat/stream`, draft, this.left));
+      return;
+    }
+    await send("POST", path`sessions/${this.id}/say`, draft);
+    // The stream ended while this was on its way, so its answer may have nobody listening.
+    if (!this.following) await this.join();
+  }
+
+  async join() {
+    this.follow(await stream(path`sessions/${this.id}/chat/stream`, undefined, this.left), true);
+  }
+
+  /** @param {boolean} working */
+  showWorking(working) {
+    this.following = working;
+    this.pulse.hidden = !working;
+    this.composer.showWorking(working);
+  }
+
+  /**
+   * @param {AsyncIterable<Happening>} happenings
+   * @param {boolean} [joined] The start of the turn was missed, so the store has the last word.
+   */
+  async follow(happenings, joined = false) {
+    this.showWorking(true);
+    try {
+      const session = await this.watch(happenings).finally(() => {
+        this.showWorking(false);
+        this.live.end();
+      });
+      const moved = session !== this.id;
+      this.moveTo(session);
+      await Promise.all([this.describe(), (moved || joined) && this.reload()]);
+    } catch {
+      if (!this.left.aborted) this.log.append(this.trouble("The connection to the gateway broke. Nothing is lost."));
+    }
+  }
+
+  /**
+   * @param {AsyncIterable<Happening>} happenings
+   * @returns {Promise<string>} The session that the chat is in afterwards.
+   */
+  async watch(happenings) {
+    for await (const happening of happenings) {
+      if (happening.event === "done") return happening.session_id;
+      this.live.show(happening);
+    }
+    throw new Error("The stream ended early.");
+  }
+}
+
+/** @param {import("./app.js").Route} route */
+export function chat(route) {
+  const shown = new Chat(route);
+  if (route.id) shown.open();
+  else shown.welcome();
+  // On a phone the keyboard would cover the page.
+  if (matchMedia("(pointer: fine)").matches) queueMicrotask(() => shown.composer.text.focus());
+  return shown.element;
+}
