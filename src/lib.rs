@@ -1,4 +1,15 @@
 //! petasos keeps an AI agent online in people's chats. `docs/architecture.md` is the map.
+//!
+//! As a library, it runs turns of that agent inside your program, with [tools](Tool) of your own:
+//!
+//! ```no_run
+//! fn main() -> Result<(), petasos::Error> {
+//!     petasos::init();
+//!     let agent = petasos::Agent::open("/var/lib/petasos", Vec::new())?;
+//!     println!("{}", agent.conversation()?.ask("How full is the disk?")?);
+//!     Ok(())
+//! }
+//! ```
 
 mod agent;
 mod cli;
@@ -6,6 +17,7 @@ mod config;
 mod conversation;
 mod cron;
 mod domain;
+mod embed;
 mod gateway;
 mod knowledge;
 mod model;
@@ -16,3 +28,4 @@ mod tools;
 
 #[doc(hidden)]
 pub use cli::main;
+pub use embed::{Agent, Conversation, Error, Tool, init};

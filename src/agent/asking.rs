@@ -70,8 +70,9 @@ impl TurnRun<'_> {
             return Ok(completion);
         }
         // A last summary is not worth waiting for.
-        let may_wait =
-            may_call_tools && self.control.may_pause() && !self.workshop.persistence.outage_wait.is_zero();
+        let may_wait = may_call_tools
+            && self.audience.sits_out_outages()
+            && !self.workshop.persistence.outage_wait.is_zero();
         let waiting_since = if self.turn.resumed { self.waiting_since()? } else { None };
         let attempts = if waiting_since.is_some() { 1 } else { self.workshop.persistence.attempts };
         let (mut chain, mut errors) = (self.chain(), Vec::new());

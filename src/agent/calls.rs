@@ -45,6 +45,7 @@ impl TurnRun<'_> {
             let context = self.tool_context();
             let batch = self.next_batch(&mut calls, &context)?;
             for (position, text) in self.run_batch(batch, &context)? {
+                self.audience.show(Event::Result(&calls[position].0, &text));
                 calls[position].1 = CallState::Done(text);
             }
             self.go_on(true)?;
@@ -96,6 +97,7 @@ impl TurnRun<'_> {
                     batch.push((position, next));
                 }
                 Verdict::Settled(text) if batch.is_empty() => {
+                    self.audience.show(Event::Result(call, &text));
                     *state = CallState::Done(text);
                     store.record_call(turn, position, state)?;
                 }

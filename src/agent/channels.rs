@@ -58,8 +58,9 @@ impl Channels {
     }
 
     /// A guest's turn goes without them.
-    pub(super) fn skills(&self, envelope: &Envelope) -> &[String] {
+    pub(super) fn skills<'a>(&'a self, envelope: &'a Envelope) -> &'a [String] {
         find(&self.skills, envelope)
+            .or(envelope.visit.as_ref().map(|wishes| &wishes.skills))
             .filter(|_| envelope.speaker.role > Role::Guest)
             .map_or(&[], Vec::as_slice)
     }

@@ -20,7 +20,6 @@ pub(crate) struct Control {
     pub(super) cancel: CancellationToken,
     reason: OnceLock<Halt>,
     last_activity: Mutex<Instant>,
-    may_pause: bool,
     pause: Mutex<Option<Duration>>,
     has_called: AtomicBool,
 }
@@ -31,19 +30,9 @@ impl Control {
             cancel: shutdown.child_token(),
             reason: OnceLock::new(),
             last_activity: Mutex::new(Instant::now()),
-            may_pause: false,
             pause: Mutex::default(),
             has_called: AtomicBool::new(false),
         }
-    }
-
-    /// For an entrance that runs a paused turn again, after [`Self::sit_out_pause`].
-    pub(crate) fn pausable(self) -> Self {
-        Self { may_pause: true, ..self }
-    }
-
-    pub(super) fn may_pause(&self) -> bool {
-        self.may_pause
     }
 
     pub(super) fn pause_for(&self, time: Duration) {

@@ -105,10 +105,13 @@ impl Workshop {
         self.models.select(&self.selection(envelope, preferences))
     }
 
-    /// The conversation's own choice, then its job's or its chat's.
+    /// The conversation's own choice, then its job's, its visitor's or its chat's.
     pub(crate) fn selection(&self, envelope: &Envelope, preferences: &Preferences) -> Selection {
         let of_job =
             envelope.errand.as_ref().map(|job| Selection::of(job.provider.clone(), job.model.clone()));
+        let of_job = of_job.or_else(|| {
+            envelope.visit.as_ref().map(|wishes| Selection::of(wishes.provider.clone(), wishes.model.clone()))
+        });
         preferences
             .model
             .over(of_job.as_ref().or(self.channels.model(envelope)).unwrap_or(&Selection::default()))

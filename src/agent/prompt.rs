@@ -6,7 +6,7 @@ use chrono::Utc;
 use sha2::{Digest, Sha256};
 
 use super::{Preferences, Workshop};
-use crate::domain::{Envelope, Role, SessionId};
+use crate::domain::{Door, Envelope, Role, SessionId};
 use crate::knowledge;
 use crate::model::Model;
 use crate::store::StoreError;
@@ -53,6 +53,7 @@ impl Blueprint {
             .chain(&workshop.prefill.instructions)
             .chain(workshop.channels.prompt(envelope))
             .chain(workshop.personalities.chosen(preferences).map(|(_, prompt)| prompt))
+            .chain(envelope.visit.iter().flat_map(|wishes| &wishes.instructions))
             .map(String::as_str)
             .collect();
         let instructions = instructions.join("\n\n");
@@ -96,9 +97,18 @@ impl Blueprint {
 }
 
 fn setting(envelope: &Envelope) -> String {
+    let door = envelope.visit.as_ref().map(|wishes| wishes.door);
     let place = match &envelope.origin {
         None if envelope.errand.is_some() => UNATTENDED.to_owned(),
-        None => "You are answering in a terminal.".to_owned(),
+        None => match door.unwrap_or(Door::Cli) {
+            Door::Cli => "You are answering in a terminal.",
+            Door::Dashboard => "You are answering in a web page, which shows Markdown.",
+            Door::Acp => "You are answering in a code editor, which shows Markdown.",
+            Door::ApiServer | Door::Library => {
+                "You are answering through a program, which may not render Markdown."
+            }
+        }
+        .to_owned(),
         Some(origin) if origin.is_group() => format!(
             "You are in a group chat on {}, where several people read your answers. Write short Markdown. \
              If a message needs no answer from you, reply with exactly [SILENT].",
@@ -114,6 +124,7 @@ fn setting(envelope: &Envelope) -> String {
         Role::Member => "The person you answer is a member whom your owner invited.",
         Role::Guest => "The person you answer is a guest.",
     };
-    let sends_files = envelope.origin.is_some() && envelope.speaker.role > Role::Guest;
+    let sends_files =
+        (envelope.origin.is_some() || door == Some(Door::Dashboard)) && envelope.speaker.role > Role::Guest;
     format!("{place} {person}{}", if sends_files { FILES } else { "" })
 }

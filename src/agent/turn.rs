@@ -6,7 +6,7 @@ use petasos_adapter::Attachment;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Blueprint, Control, Halt, ModelNews, TurnExit, Unpacked, Workshop, exit, loop_guard};
-use crate::domain::{Asking, Message, Reply, Role};
+use crate::domain::{Asking, Message, Reply, Role, ToolCall};
 use crate::model::{Completion, Model};
 use crate::store::{Spend, StoreError, Turn};
 
@@ -21,6 +21,11 @@ pub(crate) trait Audience: Sync {
     fn role(&self) -> Option<Role>;
 
     fn asking(&self) -> Asking;
+
+    /// Whether a turn may wait for a provider to come back. Someone who is watching would rather be told.
+    fn sits_out_outages(&self) -> bool {
+        true
+    }
 
     /// Must not block, except for [`Event::Heard`].
     fn show(&self, _event: Event) {}
@@ -47,6 +52,8 @@ pub(crate) enum Event<'a> {
     Discard,
     /// The pieces so far were an aside before these calls.
     Calls(&'a Reply),
+    /// What one of them came to.
+    Result(&'a ToolCall, &'a str),
 }
 
 pub(crate) struct TurnRun<'a> {

@@ -10,6 +10,7 @@ use crate::agent::Workshop;
 use crate::config::{Config, ConfigError, Finding, Home, Secrets};
 use crate::conversation::{self, Conversations};
 use crate::cron::Jobs;
+use crate::domain::{Door, Tool};
 use crate::gateway::media::Media;
 use crate::gateway::people::People;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
@@ -62,19 +63,34 @@ impl Assembly {
 
     /// Touches no file of the home, since it is also how a change is tried out.
     pub(super) fn build(config: Arc<Config>, folder: Option<PathBuf>) -> Result<Self, ConfigError> {
-        Self::build_beside(config, folder, None)
+        Self::build_beside(config, folder, None, Vec::new())
+    }
+
+    /// With a program's own tools.
+    pub(super) fn load_with(home: &Home, added: Vec<Arc<dyn Tool>>) -> Result<Self, Failure> {
+        let assembly = Self::build_beside(Arc::new(Config::load(home)?), None, None, added)?;
+        match assembly.conversations.workshop.tools.name_clash() {
+            Some(name) => Err(Failure::Usage(format!("a tool {name:?} is built in; choose another name"))),
+            None => Ok(assembly),
+        }
+    }
+
+    pub(super) fn need_model(&self) -> Result<(), Failure> {
+        let main = self.conversations.workshop.models.main();
+        main.map(drop).map_err(|missing| Failure::NotConfigured(missing.to_string()))
     }
 
     /// For a reload. What `running` has open is shared, and none of it is changed.
     pub(super) fn load_beside(home: &Home, running: &Gateway, lasting: &Lasting) -> Result<Self, Failure> {
         let config = Arc::new(Config::load(home)?.sharing(&lasting.secrets));
-        Ok(Self::build_beside(config, None, Some((running, lasting)))?)
+        Ok(Self::build_beside(config, None, Some((running, lasting)), Vec::new())?)
     }
 
     fn build_beside(
         config: Arc<Config>,
         folder: Option<PathBuf>,
         running: Option<(&Gateway, &Lasting)>,
+        added: Vec<Arc<dyn Tool>>,
     ) -> Result<Self, ConfigError> {
         let (running, lasting) = running.unzip();
         let home = config.home();
@@ -100,6 +116,7 @@ impl Assembly {
         kit.tools.push(Arc::new(SendMessage::new(&config, courier.clone(), bench.clone())));
         let jobs = Jobs::from_config(&config, &bench, courier.clone());
         jobs.register(&mut kit);
+        kit.tools.extend(added);
         let registry = Arc::new(Registry::new(&config, &bench, kit.tools, lasting.mcp.toolboxes()));
         jobs.know_toolsets(&registry);
         let directory = setup.directory.clone();
@@ -169,7 +186,8 @@ pub(super) fn platform(written: &str) -> Result<Platform, String> {
 /// Reads the name of a platform, or of another way in.
 pub(super) fn entrance(written: &str) -> Result<String, String> {
     match written.trim().to_lowercase().as_str() {
-        name @ ("cli" | "cron" | "background" | "webhook" | "heartbeat") => Ok(name.to_owned()),
+        name if name.parse::<Door>().is_ok() => Ok(name.to_owned()),
+        name @ ("cron" | "background" | "webhook" | "heartbeat") => Ok(name.to_owned()),
         name => platform(name).map(|platform| platform.to_string()),
     }
 }

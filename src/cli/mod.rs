@@ -15,6 +15,7 @@ mod failure;
 mod gateway;
 mod help;
 mod import;
+mod local;
 mod logging;
 mod logs;
 mod mcp;
@@ -45,6 +46,7 @@ use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::config::Home;
 use failure::Failure;
+pub(crate) use local::Local;
 
 /// Keeps an AI agent online in your chats. Start with: petasos setup
 #[derive(Parser)]

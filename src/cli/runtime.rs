@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -11,22 +11,29 @@ use super::Failure;
 /// Beside the turns: the store's callers, commands, and name look-ups.
 const SPARE_THREADS: usize = 128;
 
+fn failed(error: std::io::Error) -> Failure {
+    Failure::Other(format!("cannot start: {error}"))
+}
+
+pub(super) fn build(most_turns: u32) -> Result<Runtime, Failure> {
+    // Deprecated for lacking post-quantum key exchange; the alternative needs a C toolchain and megabytes.
+    #[allow(deprecated)]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    Builder::new_multi_thread()
+        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4))
+        .max_blocking_threads(most_turns as usize + SPARE_THREADS)
+        .enable_all()
+        .build()
+        .map_err(failed)
+}
+
 /// Runs `work`, whose token fires at SIGTERM or SIGINT.
 pub(super) fn run<T>(
     most_turns: u32,
     work: impl AsyncFnOnce(CancellationToken) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let failed = |error: std::io::Error| Failure::Other(format!("cannot start: {error}"));
-    // Deprecated for lacking post-quantum key exchange; the alternative needs a C toolchain and megabytes.
-    #[allow(deprecated)]
-    rustls::crypto::ring::default_provider().install_default().ok();
     raise_open_file_limit();
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4))
-        .max_blocking_threads(most_turns as usize + SPARE_THREADS)
-        .enable_all()
-        .build()
-        .map_err(failed)?;
+    let runtime = build(most_turns)?;
     let outcome = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;

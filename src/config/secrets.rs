@@ -90,6 +90,24 @@ impl Secrets {
         Cow::Owned(masked)
     }
 
+    /// How many bytes of `text` can be masked now, whatever comes after it.
+    pub(crate) fn maskable(&self, text: &str) -> usize {
+        let known = self.read();
+        let mut end = text.len();
+        // A whole secret must not be cut either, and it may overlap the start of another.
+        loop {
+            let crossing = known.lasting.iter().chain(&known.passing).filter_map(|secret| {
+                ((end + 1).saturating_sub(secret.len())..end).find(|start| {
+                    text.as_bytes()[*start..].iter().zip(secret.as_bytes()).all(|(ours, its)| ours == its)
+                })
+            });
+            match crossing.min() {
+                Some(start) => end = start,
+                None => return end,
+            }
+        }
+    }
+
     /// Whether `text` holds what [`Self::mask`] leaves behind, so that saving it could destroy a secret.
     pub(crate) fn holds_mask(&self, text: &str) -> bool {
         text.contains(MASK)

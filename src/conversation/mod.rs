@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use dispatch::{BusyMode, Settled};
 pub(crate) use keys::KeyRules;
+pub(crate) use turns::RESET_NOTICE;
 
 use crate::agent::Workshop;
 use crate::config::Config;

@@ -12,7 +12,7 @@ use crate::store::{ClaimTerms, Claimed, Ending, RunEnd, Spend, StoreError, Turn}
 
 /// No provider keeps a prompt cached for longer.
 const CACHE_GOES_COLD: TimeDelta = TimeDelta::hours(1);
-const RESET_NOTICE: &str =
+pub(crate) const RESET_NOTICE: &str =
     "It has been a while, so this is a new conversation. /resume goes back to the last one.";
 
 /// A turn that has ended, but is not stored as ended yet.
@@ -86,10 +86,13 @@ impl Conversations {
         }))
     }
 
+    pub(crate) fn tells_of_reset(&self, turn: &Turn) -> bool {
+        turn.after_reset.is_some() && self.reset.notify
+    }
+
     /// What the turn's chat is told.
     pub(crate) fn parcels(&self, turn: &Turn, exit: &TurnExit) -> Vec<Parcel> {
-        let notice =
-            turn.envelope.reply(RESET_NOTICE).filter(|_| turn.after_reset.is_some() && self.reset.notify);
+        let notice = turn.envelope.reply(RESET_NOTICE).filter(|_| self.tells_of_reset(turn));
         let answer = exit.shown().and_then(|shown| turn.envelope.reply(shown));
         notice.map(Parcel::quiet).into_iter().chain(answer).collect()
     }
@@ -112,7 +115,7 @@ impl Conversations {
             Some(problem) => tracing::warn!(%reason, "{problem}"),
             None => tracing::debug!(%reason, "turn ended"),
         }
-        if let Some((signature, mut agent)) = agent.take().filter(|_| turn.envelope.errand.is_none()) {
+        if let Some((signature, mut agent)) = agent.take().filter(|_| turn.envelope.may_go_on()) {
             agent.remember(Message::Assistant(last_word));
             self.cache.put(turn, signature, agent);
             if turn.session.title.is_none() {

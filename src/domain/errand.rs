@@ -90,6 +90,6 @@ impl Errand {
     /// or reply, and its talk stays out of the prompt.
     pub(crate) fn on_behalf_of(self, creator: &Envelope) -> Envelope {
         let errand = Self { origin: creator.origin.clone(), ..self };
-        Envelope { origin: None, errand: Some(Box::new(errand)), ..creator.clone() }
+        Envelope { origin: None, errand: Some(Box::new(errand)), visit: None, ..creator.clone() }
     }
 }

@@ -3,7 +3,7 @@
 use petasos_adapter::{Address, Button, MessageId, OutgoingFile, Post};
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, Origin, Scope, Speaker, Timestamp};
+use super::{Errand, Origin, Scope, Speaker, Timestamp, Wishes};
 
 /// On whose behalf work is done, and where the answer goes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub(crate) struct Envelope {
     pub(crate) origin: Option<Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) errand: Option<Box<Errand>>,
+    /// If a visitor sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) visit: Option<Box<Wishes>>,
 }
 
 /// A message or command for the agent.
@@ -68,10 +71,10 @@ pub(crate) enum Replaces {
 
 impl Envelope {
     pub(crate) fn terminal() -> Self {
-        Self { speaker: Speaker::terminal(), scope: Scope::owner(), origin: None, errand: None }
+        Self { speaker: Speaker::terminal(), scope: Scope::owner(), origin: None, errand: None, visit: None }
     }
 
-    /// The way in: a platform, `cli`, or an errand's source.
+    /// The way in: a platform, a door, or an errand's source.
     pub(crate) fn source(&self) -> &str {
         self.errand.as_ref().map_or(self.speaker.platform.as_str(), |errand| errand.source.into())
     }

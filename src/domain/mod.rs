@@ -11,6 +11,7 @@ mod people;
 mod question;
 pub(crate) mod text;
 mod tool;
+mod visit;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use command::{Command, CommandCall, CommandError, Outcome, Timing};
@@ -22,3 +23,4 @@ pub(crate) use message::{Image, Message, Opaque, Reply, ToolCall, Usage};
 pub(crate) use people::{Handle, Origin, Role, Scope, Speaker};
 pub(crate) use question::{Answer, Asking, Question, button};
 pub(crate) use tool::{Footprint, Need, ShellCommand, Tool, ToolContext, ToolError, ToolSpec, Toolbox};
+pub(crate) use visit::{Door, Wishes};

@@ -156,7 +156,7 @@ impl Gateway {
         let cut_short = post.text.encode_utf16().count() >= link.adapter.capabilities().max_text / 10 * 9;
         post.text = self.conversations.workshop.secrets.mask(&post.text).into_owned();
         let mut letter = Letter {
-            envelope: Envelope { speaker, scope, origin: Some(origin), errand: None },
+            envelope: Envelope { speaker, scope, origin: Some(origin), errand: None, visit: None },
             post,
             pressed,
             cut_short,
@@ -200,7 +200,7 @@ impl Gateway {
             || self.conversations.workshop.tools.skills().current().find(word).is_some()
     }
 
-    fn act_on(self: &Arc<Self>, accepted: Accepted, Arrival { lane, letter, .. }: Arrival) {
+    pub(super) fn act_on(self: &Arc<Self>, accepted: Accepted, Arrival { lane, letter, .. }: Arrival) {
         match accepted {
             Accepted::Repeat => {}
             Accepted::Refused => letter

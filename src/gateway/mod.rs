@@ -38,6 +38,7 @@ pub(crate) mod status;
 mod turns;
 pub(crate) mod undelivered;
 mod upkeep;
+pub(crate) mod visits;
 mod vitals;
 
 use std::ops::Deref;
@@ -115,6 +116,9 @@ pub(crate) struct Core {
     holds: DashMap<ChatKey, Instant>,
     /// In a process that only sends: later parcels are not its to deliver.
     last_parcel: OnceLock<ParcelId>,
+    watchers: visits::Watchers,
+    /// It serves only its own process's visitors.
+    is_local: bool,
     vitals: Arc<Vitals>,
     alarms: Alarms,
     /// Fires once the store is open and the work has begun.
@@ -133,6 +137,10 @@ impl Deref for Gateway {
 
 impl Gateway {
     pub(crate) fn new(parts: Parts, shutdown: CancellationToken) -> Arc<Self> {
+        Self::build(parts, shutdown, false)
+    }
+
+    fn build(parts: Parts, shutdown: CancellationToken, is_local: bool) -> Arc<Self> {
         let core = Core {
             store: parts.conversations.workshop.store.clone(),
             latest: Latest::default(),
@@ -145,6 +153,8 @@ impl Gateway {
             slow_commands: DashMap::new(),
             holds: DashMap::new(),
             last_parcel: OnceLock::new(),
+            watchers: visits::Watchers::default(),
+            is_local,
             vitals: Arc::default(),
             alarms: Alarms::default(),
             ready: CancellationToken::new(),

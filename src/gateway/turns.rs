@@ -32,15 +32,17 @@ enum Next {
 pub(super) struct SlowCommand {
     letter: LetterId,
     speaker: String,
-    cancel: CancellationToken,
+    pub(super) cancel: CancellationToken,
 }
 
 impl Gateway {
     pub(super) fn wake_lane(self: &Arc<Self>, lane: SessionKey) {
         if self.turn_lanes.wake(&lane) {
             let gateway = self.clone();
-            self.tasks
-                .spawn(async move { gateway.turn_lanes.work(&lane, || gateway.drain_lane(&lane)).await });
+            self.tasks.spawn(async move {
+                gateway.turn_lanes.work(&lane, || gateway.drain_lane(&lane)).await;
+                gateway.watchers.nudge(&lane);
+            });
         }
     }
 
@@ -48,7 +50,8 @@ impl Gateway {
         if self.express_lanes.wake(&lane) {
             let gateway = self.clone();
             self.tasks.spawn(async move {
-                gateway.express_lanes.work(&lane, || gateway.drain_express(&lane)).await
+                gateway.express_lanes.work(&lane, || gateway.drain_express(&lane)).await;
+                gateway.watchers.nudge(&lane);
             });
         }
     }
@@ -61,7 +64,7 @@ impl Gateway {
     }
 
     fn control(&self, lane: &SessionKey, turn: TurnId) -> Arc<Control> {
-        let fresh = || (turn, Arc::new(Control::new(&self.shutdown).pausable()));
+        let fresh = || (turn, Arc::new(Control::new(&self.shutdown)));
         let mut running = self.running.entry(lane.clone()).or_insert_with(fresh);
         if running.0 < turn {
             *running = fresh();
@@ -142,6 +145,8 @@ impl Gateway {
         let control = self.control(&turn.lane, turn.id);
         if turn.envelope.errand.is_some() {
             return self.errand(turn, &control);
+        } else if turn.envelope.visit.is_some() {
+            return self.visitors_turn(turn, &control);
         }
         if let Some(origin) = turn.envelope.origin.as_ref().filter(|_| turn.resumed) {
             // The claim may have settled a question.
@@ -173,10 +178,12 @@ impl Gateway {
     /// `None` if it could not be closed before shutdown.
     fn command(self: &Arc<Self>, taken: &TakenCommand) -> Option<()> {
         let envelope = &taken.letter.envelope;
-        let settled = match (Chat { gateway: self, envelope, live: None }).is_demoted() {
+        let chat = Chat { gateway: self, envelope, live: None };
+        let settled = match envelope.visit.is_none() && chat.is_demoted() {
             true => Settled::Answer(TurnExit::AccessChanged.shown().unwrap_or_default()),
             false => self.run_command(taken),
         };
+        self.show_command(taken, &settled);
         let answer = match settled {
             Settled::Answer(answer) => envelope.reply(answer),
             Settled::Amendment(answer, buttons) => {

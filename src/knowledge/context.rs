@@ -56,7 +56,7 @@ impl ContextFiles {
         let space = (envelope.speaker.role > Role::Guest).then(|| self.sandbox.space(envelope));
         // The tools report a space that cannot be made.
         let Some(Ok(space)) = space else { return String::new() };
-        let folder = envelope.errand.as_ref().and_then(|errand| errand.folder.as_deref());
+        let folder = envelope.folder();
         let folder = folder.filter(|folder| folder.is_dir()).unwrap_or(space.workspace());
         // What members write in a group's workspace must not instruct an owner's tools.
         if space.is_visiting() && folder.starts_with(space.workspace()) {

@@ -42,6 +42,7 @@ mod trail;
 mod undelivered;
 mod upkeep;
 mod values;
+mod visits;
 mod webhooks;
 mod work;
 

@@ -11,12 +11,13 @@ use crate::domain::{
 
 /// A question that nobody has answered yet.
 pub(crate) struct OpenQuestion {
-    turn: TurnId,
+    pub(crate) turn: TurnId,
     pub(crate) lane: SessionKey,
     pub(crate) session: SessionId,
     /// Of the turn that asks.
     pub(crate) envelope: Envelope,
     pub(crate) question: Question,
+    pub(crate) expires: Timestamp,
 }
 
 impl Store {
@@ -53,7 +54,7 @@ impl Store {
     pub(crate) fn open_questions(&self, scope: &Scope) -> Result<Vec<OpenQuestion>, StoreError> {
         self.database.read(|db| {
             db.all(
-                "SELECT turn_id, lane, session_id, envelope, question FROM questions CROSS JOIN turns ON turns.id = turn_id
+                "SELECT turn_id, lane, session_id, envelope, question, expires_at FROM questions CROSS JOIN turns ON turns.id = turn_id
                  WHERE envelope ->> 'scope' = ? AND answer IS NULL AND reply_id IS NULL AND NOT must_stop AND expires_at > ?
                  ORDER BY turn_id",
                 params![scope.as_str(), now()],
@@ -64,7 +65,8 @@ impl Store {
                         session: SessionId::new(row.text("session_id")?),
                         envelope: row.json("envelope")?,
                         question: row.json("question")?,
-                    })
+ expires: row.time("expires_at")?,
+})
                 },
             )
         })

@@ -36,7 +36,7 @@ impl Bench {
     pub(crate) fn place(&self, context: &ToolContext) -> Result<Place, ToolError> {
         let space = self.sandbox.space(&context.envelope)?;
         let stored: Option<PathBuf> = self.store.session_value(&context.session, &cwd_name(context))?;
-        let stored = stored.or_else(|| context.envelope.errand.as_ref()?.folder.clone());
+        let stored = stored.or_else(|| context.envelope.folder().map(Path::to_owned));
         let cwd = stored.filter(|cwd| cwd.is_dir()).unwrap_or_else(|| space.workspace().to_owned());
         Ok(Place { space, cwd })
     }

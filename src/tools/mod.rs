@@ -29,6 +29,7 @@ pub(crate) use registry::{Offer, Registry};
 pub(crate) use skills::MANAGE as SKILL_MANAGE;
 pub(crate) use terminal::Runs;
 pub(crate) use todo::open_todos;
+pub(crate) use toolsets::EMBEDDED;
 pub(crate) use web::{run_if_converter, search_services, try_search};
 
 use crate::config::Config;

@@ -1,5 +1,6 @@
 //! Which tools exist, and which a speaker is offered.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use dashmap::DashMap;
@@ -146,11 +147,19 @@ impl Registry {
     pub(crate) fn offer(&self, envelope: &Envelope) -> Result<Arc<Offer>, StoreError> {
         let (role, sources) = (envelope.speaker.role, self.sources());
         let mut choice = self.choice(envelope.source(), &sources)?;
+        let known = || sources.iter().map(Source::name).collect::<Vec<&str>>();
         if let Some(errand) = &envelope.errand {
             let chat =
                 errand.origin.as_ref().map(|origin| self.choice(origin.address.platform.as_str(), &sources));
-            let known: Vec<&str> = sources.iter().map(Source::name).collect();
-            choice.narrow(errand, role, chat.transpose()?, &known);
+            choice.narrow(
+                errand.toolsets.as_deref(),
+                &errand.without_toolsets,
+                role,
+                chat.transpose()?,
+                &known(),
+            );
+        } else if let Some(only) = envelope.visit.as_ref().and_then(|wishes| wishes.toolsets.as_deref()) {
+            choice.narrow(Some(only), &[], role, None, &known());
         }
         let (mut plan, mut direct) = (Vec::new(), Vec::new());
         for source in &sources {
@@ -223,6 +232,14 @@ impl Registry {
             None if plain.is_empty() => "unnamed".to_owned(),
             None => plain,
         }
+    }
+
+    /// A name that an added tool shares with another.
+    pub(crate) fn name_clash(&self) -> Option<String> {
+        let mut taken: HashSet<String> =
+            [bridge::SEARCH, bridge::DESCRIBE, bridge::CALL].map(str::to_owned).into();
+        let mut names = self.built_in.iter().flat_map(|(_, tools)| tools.iter()).map(|tool| tool.spec().name);
+        names.find(|name| !taken.insert(name.clone()))
     }
 
     pub(super) fn built_in_tool(&self, name: &str) -> Option<&Arc<dyn Tool>> {

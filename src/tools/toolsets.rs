@@ -3,12 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::config::Config;
-use crate::domain::{Errand, Role, text};
+use crate::domain::{Role, text};
 use crate::store::{Store, StoreError};
 
 /// Worth their place in every request.
-const EVERYDAY: &[&str] =
-    &["terminal", "file", "web", "memory", "session_search", "skills", "cronjob", "todo", "clarify"];
+const EVERYDAY: &[&str] = &[
+    "terminal",
+    "file",
+    "web",
+    "memory",
+    "session_search",
+    "skills",
+    "cronjob",
+    "todo",
+    "clarify",
+    EMBEDDED,
+];
+/// The tools of a program that uses the library.
+pub(crate) const EMBEDDED: &str = "embedded";
 const NO_MCP: &str = "no_mcp";
 
 pub(super) const COMPOSITES: &[(&str, &[&str])] = &[
@@ -40,7 +52,7 @@ pub(super) struct Choice<'a> {
     errand: Option<Box<Narrowing<'a>>>,
 }
 
-/// What an errand takes away from its source's choices.
+/// What an errand or a visitor takes away from its source's choices.
 struct Narrowing<'a> {
     kept: Option<BTreeSet<String>>,
     left_out: BTreeSet<String>,
@@ -133,11 +145,18 @@ fn is_default_set(name: &str) -> bool {
 }
 
 impl<'a> Choice<'a> {
-    pub(super) fn narrow(&mut self, errand: &Errand, role: Role, chat: Option<Choice<'a>>, known: &[&str]) {
-        let kept = errand.toolsets.as_ref().map(|names| expand(names, known).0);
+    pub(super) fn narrow(
+        &mut self,
+        only: Option<&[String]>,
+        without: &[String],
+        role: Role,
+        chat: Option<Choice<'a>>,
+        known: &[&str],
+    ) {
+        let kept = only.map(|names| expand(names, known).0);
         self.errand = Some(Box::new(Narrowing {
             kept: kept.filter(|kept| !kept.iter().any(|name| is_default_set(name))),
-            left_out: expand(&errand.without_toolsets, known).0,
+            left_out: expand(without, known).0,
             chat,
             for_owner: role == Role::Owner,
         }));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// From top to bottom.
 const LAYERS: &[&str] = &[
+    "embed",
     "cli",
     "serve",
     "gateway",

@@ -30,6 +30,7 @@ mod groups;
 mod import;
 mod installing_skills;
 mod layout;
+mod library;
 mod live;
 mod logs;
 mod mcp;

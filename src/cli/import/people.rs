@@ -141,7 +141,7 @@ impl<'a> Places<'a> {
             true => Some(Hold::Forgotten),
             false => in_doubt.then_some(Hold::OwnerUnknown),
         };
-        let envelope = Envelope { speaker, scope, origin: Some(origin), errand: None };
+        let envelope = Envelope { speaker, scope, origin: Some(origin), errand: None, visit: None };
         Ok(Some(Place { envelope, key, is_admitted: role.is_some(), hold }))
     }
 }

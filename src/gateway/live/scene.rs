@@ -34,7 +34,7 @@ impl Scene {
                 self.draft_began.get_or_insert_with(Instant::now);
                 self.draft.push_str(&piece[..piece.floor_char_boundary(LONGEST_DRAFT)]);
             }
-            Event::Text(_) | Event::Heard(_) => {}
+            Event::Text(_) | Event::Heard(_) | Event::Result(..) => {}
             Event::Discard => (self.draft, self.draft_began) = (String::new(), None),
             Event::Calls(reply) => {
                 self.take(Event::Discard, secrets);

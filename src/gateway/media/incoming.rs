@@ -25,10 +25,10 @@ const NOT_FOR_GUESTS: &str =
     "could not be read: from guests I take only images, voice notes, and text files of up to 50 kB";
 
 /// A download, in a folder of its own.
-struct Arrived<'a> {
-    folder: &'a Path,
-    path: PathBuf,
-    size: u64,
+pub(super) struct Arrived<'a> {
+    pub(super) folder: &'a Path,
+    pub(super) path: PathBuf,
+    pub(super) size: u64,
 }
 
 impl Media {
@@ -54,10 +54,20 @@ impl Media {
             Ok(size) => Arrived { folder: folder.path(), path, size },
             Err(why) => return Unpacked::failed(format!("could not be downloaded: {why}")),
         };
+        self.take_in(&file, attachment, envelope, cancel)
+    }
+
+    pub(super) fn take_in(
+        &self,
+        file: &Arrived,
+        attachment: &Attachment,
+        envelope: &Envelope,
+        cancel: &CancellationToken,
+    ) -> Unpacked {
         let mut unpacked =
-            self.examine(&file, attachment.kind, envelope, cancel).unwrap_or_else(Unpacked::failed);
-        if !is_guest {
-            match self.save(&file, &attachment.name, envelope) {
+            self.examine(file, attachment.kind, envelope, cancel).unwrap_or_else(Unpacked::failed);
+        if envelope.speaker.role > Role::Guest {
+            match self.save(file, &attachment.name, envelope) {
                 Ok(path) => unpacked.path = Some(path),
                 Err(why) => unpacked.problems.push(format!("could not be saved: {why}")),
             }

@@ -5,6 +5,7 @@ mod incoming;
 mod outgoing;
 mod spool;
 mod tags;
+mod visitors;
 mod voice;
 
 use std::collections::HashSet;

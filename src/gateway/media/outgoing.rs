@@ -1,7 +1,7 @@
 //! From `MEDIA:` tags to the files of a parcel.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use petasos_adapter::{MediaKind, OutgoingFile};
@@ -13,7 +13,7 @@ use crate::agent::TurnExit;
 use crate::domain::{Parcel, Role, ToolContext, text};
 use crate::store::Turn;
 
-const MOST_FILES: usize = 20;
+pub(super) const MOST_FILES: usize = 20;
 
 /// Gives the file at a path as it was written, or why not.
 pub(crate) type Opener<'a> = &'a dyn Fn(&str) -> Result<File, String>;
@@ -64,14 +64,15 @@ impl Media {
         if exit.answer().is_some() {
             parcel.markdown = tags.take_from(&parcel.markdown);
         }
-        problems.extend(tags.load(parcel, &self.spool, limit, &|written| self.open(turn, role, written)));
+        let open = |written: &str| self.locate(turn, role, written).map(|(_, file)| file);
+        problems.extend(tags.load(parcel, &self.spool, limit, &open));
         for problem in problems {
             parcel.markdown.push_str(&format!("\n\n⚠️ {}", text::literal(&problem)));
         }
     }
 
     /// As the speaker's file tools would.
-    fn open(&self, turn: &Turn, role: Role, written: &str) -> Result<File, String> {
+    pub(super) fn locate(&self, turn: &Turn, role: Role, written: &str) -> Result<(PathBuf, File), String> {
         let mut envelope = turn.envelope.clone();
         envelope.speaker.role = envelope.speaker.role.min(role);
         if envelope.speaker.role == Role::Guest {
@@ -80,8 +81,17 @@ impl Media {
         let (session, cancel) = (turn.session.id.clone(), CancellationToken::new());
         let context = ToolContext { envelope, session, turn: turn.id, cancel, pulse: Arc::new(|| ()) };
         let place = self.bench.place(&context).map_err(|error| error.to_string())?;
-        place.space.open(&place.resolve(written)).map_err(|error| error.to_string())
+        let path = place.resolve(written);
+        place.space.open(&path).map(|file| (path, file)).map_err(|error| error.to_string())
     }
+}
+
+pub(super) fn not_attached(name: &str, why: &str) -> String {
+    format!(
+        "I could not attach {}: {}.",
+        text::one_line(name, 100),
+        text::one_line(why.trim_end_matches('.'), 400)
+    )
 }
 
 impl Tags {
@@ -93,19 +103,17 @@ impl Tags {
                 Ok(path) => {
                     parcel.files.push(OutgoingFile { path, name: name.to_owned(), kind: self.kind(name) })
                 }
-                Err(why) => problems.push(format!(
-                    "I could not attach {}: {}.",
-                    text::one_line(name, 100),
-                    text::one_line(why.trim_end_matches('.'), 400)
-                )),
+                Err(why) => problems.push(not_attached(name, &why)),
             }
         }
-        if self.paths.len() > MOST_FILES {
-            problems.push(format!(
-                "I attached only the first {MOST_FILES} files. Ask for the rest, or for an archive."
-            ));
-        }
+        problems.extend(self.excess());
         problems
+    }
+
+    pub(super) fn excess(&self) -> Option<String> {
+        (self.paths.len() > MOST_FILES).then(|| {
+            format!("I attached only the first {MOST_FILES} files. Ask for the rest, or for an archive.")
+        })
     }
 
     fn kind(&self, name: &str) -> MediaKind {

@@ -26,7 +26,6 @@ impl Spool {
 
     pub(super) fn copy(&self, source: File, limit: u64) -> Result<PathBuf, String> {
         let size = source.metadata().map_err(|error| error.to_string())?.len();
-        let waiting: u64 = self.files().filter_map(|path| Some(path.metadata().ok()?.len())).sum();
         match size {
             0 => Err("it is empty".to_owned()),
             _ if size > limit => Err(format!(
@@ -34,12 +33,16 @@ impl Spool {
                 megabytes(size),
                 megabytes(limit)
             )),
-            _ if waiting + size > CAPACITY => {
+            _ if !self.has_room_for(size) => {
                 Err("too many files are waiting to be sent; ask again later".to_owned())
             }
             _ => private_copy(source.take(size), &self.folder)
                 .map_err(|error| format!("copying it failed: {error}")),
         }
+    }
+
+    pub(super) fn has_room_for(&self, size: u64) -> bool {
+        self.files().filter_map(|path| Some(path.metadata().ok()?.len())).sum::<u64>() + size <= CAPACITY
     }
 
     /// A folder that goes when it is dropped.

@@ -77,10 +77,18 @@ impl Servers {
 
     /// Runs the servers for as long as `work` takes, and returns when their processes have ended.
     pub(crate) async fn run_beside<T>(&self, work: impl Future<Output = T>) -> T {
-        self.current().iter().for_each(Server::start);
+        self.start();
         let outcome = work.await;
-        join_all(self.current().iter().map(|server| server.stop())).await;
+        self.stop().await;
         outcome
+    }
+
+    pub(crate) fn start(&self) {
+        self.current().iter().for_each(Server::start);
+    }
+
+    pub(crate) async fn stop(&self) {
+        join_all(self.current().iter().map(|server| server.stop())).await;
     }
 
     /// Waits until each server is connected or has failed an attempt.

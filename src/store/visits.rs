@@ -1,0 +1,122 @@
+//! What visits need beyond the inbox: a client's history, a turn's cost, and leaving nothing behind.
+
+use rusqlite::{Connection, params};
+
+use super::columns::{Json, Sql, now};
+use super::{Accepted, Arrival, Commit, Session, Store, StoreError, Turn, inbox, journal, sessions};
+use crate::domain::{ExitReason, Message, Scope, SessionId, SessionKey, TurnId};
+
+/// Marks how far the record of spending went.
+#[derive(Clone, Copy)]
+pub(crate) struct SpendMark(i64);
+
+impl Store {
+    /// With `history`, a letter that is stored begins a new session, in which that stands before it.
+    pub(crate) fn accept_after(
+        &self,
+        history: Option<&[Message]>,
+        arrival: &Arrival,
+    ) -> Result<Accepted, StoreError> {
+        self.database.write(Commit::Synced, |db| {
+            let accepted = inbox::accept(db, arrival)?;
+            if let (Accepted::Stored { .. }, Some(history)) = (accepted, history) {
+                let session = sessions::start(db, &arrival.letter.envelope, &arrival.lane)?;
+                history.iter().try_for_each(|message| add_given(db, &session.id, message))?;
+            }
+            Ok(accepted)
+        })
+    }
+
+    /// Takes back what [`Self::accept_after`] put before the first turn.
+    pub(crate) fn drop_given_history(&self, session: &Session) -> Result<(), StoreError> {
+        let sql = "DELETE FROM messages WHERE session_id = ? AND turn_id IS NULL";
+        self.database.write(Commit::Unsynced, |db| db.run(sql, [session.id.as_str()]).map(drop))
+    }
+
+    pub(crate) fn session_in(&self, scope: &Scope, id: &SessionId) -> Result<Option<Session>, StoreError> {
+        let sql = "SELECT * FROM sessions WHERE id = ? AND scope = ?";
+        self.database.read(|db| db.one(sql, [id.as_str(), scope.as_str()], sessions::read))
+    }
+
+    /// The lane whose next message would join `session`.
+    pub(crate) fn lane_of(&self, session: &Session) -> Result<Option<SessionKey>, StoreError> {
+        let sql = "SELECT key FROM routes WHERE session_id = ?";
+        let key: Option<String> = self.database.read(|db| db.value(sql, [session.id.as_str()]))?;
+        Ok(key.map(SessionKey::new))
+    }
+
+    pub(crate) fn lane_has_work(&self, lane: &SessionKey) -> Result<bool, StoreError> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM inbox WHERE lane = ? AND letter IS NOT NULL)";
+        Ok(self.database.read(|db| db.count(sql, [lane.as_str()]))? > 0)
+    }
+
+    pub(crate) fn latest_spend(&self) -> Result<SpendMark, StoreError> {
+        let latest = self.database.read(|db| db.value("SELECT ifnull(max(id), 0) FROM usage", []))?;
+        Ok(SpendMark(latest.unwrap_or_default()))
+    }
+
+    /// Input, cached input and output, and dollars. `claimed` is from the turn's latest claim: the clock
+    /// alone cannot tell its first call from the last of the turn before.
+    pub(crate) fn spend_of_turn(
+        &self,
+        turn: &Turn,
+        claimed: SpendMark,
+    ) -> Result<([u64; 3], Option<f64>), StoreError> {
+        let sql = "SELECT total(input), total(cached_input), total(output), sum(usd) FROM usage
+                   WHERE session_id IN (?1, ?2) AND purpose = 'turn'
+                     AND (id > ?3 OR at > (SELECT started_at FROM turns WHERE id = ?4))";
+        // Compression leaves the turn's earlier calls with the parent.
+        let parent = turn.session.parent.as_ref().map(SessionId::as_str);
+        let sums = self.database.read(|db| {
+            db.one(sql, params![turn.session.id.as_str(), parent, claimed.0, turn.id.0], |row| {
+                let tokens: [f64; 3] = [row.get(0)?, row.get(1)?, row.get(2)?];
+                Ok((tokens.map(|tokens| tokens as u64), row.get(3)?))
+            })
+        });
+        sums.map(Option::unwrap_or_default)
+    }
+
+    /// Sets aside what waits in a local gateway's lane, and returns the turn that must now stop.
+    pub(crate) fn withdraw_attended(&self, lane: &SessionKey) -> Result<Option<TurnId>, StoreError> {
+        self.database.write(Commit::Unsynced, |db| {
+            db.run(&format!("{SET_ASIDE} AND state = 'waiting'"), [lane.as_str()])?;
+            let sql = "UPDATE turns SET must_stop = 1 WHERE lane = ? AND state != 'ended' AND attended RETURNING id";
+            Ok(db.value(sql, [lane.as_str()])?.map(TurnId))
+        })
+    }
+
+    /// Closes whatever has not ended by itself since.
+    pub(crate) fn abandon_attended(&self, lane: &SessionKey) -> Result<(), StoreError> {
+        self.database.write(Commit::Unsynced, |db| {
+            let sql = "SELECT id, session_id FROM turns WHERE lane = ? AND state != 'ended' AND attended";
+            let open = db.one(sql, [lane.as_str()], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
+            if let Some((turn, session)) = open {
+                journal::close_turn(db, TurnId(turn), &SessionId::new(session), ExitReason::Abandoned, None)?;
+            }
+            db.run(SET_ASIDE, [lane.as_str()]).map(drop)
+        })
+    }
+}
+
+const SET_ASIDE: &str =
+    "UPDATE inbox SET state = 'set_aside', letter = NULL WHERE lane = ? AND letter IS NOT NULL AND attended";
+
+/// It belongs to no turn.
+fn add_given(db: &Connection, session: &SessionId, message: &Message) -> Result<(), StoreError> {
+    let (role, text, images, calls, call) = match message {
+        Message::User { text, images } => {
+            ("user", text, Some(images).filter(|it| !it.is_empty()), None, None)
+        }
+        Message::Assistant(reply) => {
+            ("assistant", &reply.text, None, Some(&reply.calls).filter(|it| !it.is_empty()), None)
+        }
+        Message::ToolResult { call_id, tool, text } => ("tool", text, None, None, Some((call_id, tool))),
+    };
+    let (call_id, tool) = call.unzip();
+    db.run(
+        "INSERT INTO messages (session_id, role, text, images, calls, call_id, tool, typed, opens_turn, created_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(?2 = 'user', ?3, NULL), ?2 = 'user', ?8)",
+        params![session.as_str(), role, text, images.map(Json), calls.map(Json), call_id, tool, now()],
+    )
+    .map(drop)
+}
