@@ -1,5 +1,6 @@
 //! Ways in over HTTP.
 
+mod admin;
 pub(crate) mod dashboard;
 mod health;
 pub(crate) mod http;

@@ -22,6 +22,7 @@ mod conformance;
 mod context_files;
 mod cron;
 mod dashboard;
+mod dashboard_pages;
 mod discord;
 mod doctor;
 mod exits;

@@ -20,8 +20,8 @@ pub(crate) use address::Address;
 pub(crate) use setup::{BotChoice, Installer, ModelChoice, Owner};
 pub(crate) use token::Token;
 
-use super::health;
 use super::http::{self, ApiError, App, Site};
+use super::{admin, health};
 use crate::config::Readers;
 use crate::gateway::control;
 use login::Turnstile;
@@ -67,7 +67,10 @@ impl Dashboard {
 
     /// The routes behind the cookie.
     fn guarded(self) -> Router<App> {
-        Router::new().merge(settings::routes(self.readers)).merge(setup::routes(self.installer))
+        Router::new()
+            .merge(admin::routes(self.readers))
+            .merge(settings::routes(self.readers))
+            .merge(setup::routes(self.installer))
     }
 }
 
@@ -105,7 +108,7 @@ impl Front {
 }
 
 /// Applies what was just saved. Blocks.
-fn reload(app: &App) -> Result<String, ApiError> {
+pub(super) fn reload(app: &App) -> Result<String, ApiError> {
     control::reload(&app.home).map_err(|error| {
         ApiError::new(StatusCode::CONFLICT, "not_reloaded", format!("It is saved, but not in use: {error}"))
     })
