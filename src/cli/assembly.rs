@@ -18,7 +18,7 @@ use crate::knowledge::memory::Memory;
 use crate::knowledge::recall::Recall;
 use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
-use crate::serve::{dashboard, webhooks};
+use crate::serve::{api, dashboard, webhooks};
 use crate::store::Store;
 use crate::tools::mcp::Servers;
 use crate::tools::{self, Bench, Registry, Runs};
@@ -37,6 +37,7 @@ pub(super) struct Assembly {
     pub(super) lasting: Lasting,
     pub(super) dashboard: dashboard::Address,
     pub(super) sandbox: Arc<Sandbox>,
+    pub(super) api: api::Settings,
     pub(super) webhooks: webhooks::Settings,
     pub(super) logging: logging::Settings,
     pub(super) warnings: Vec<Finding>,
@@ -147,6 +148,7 @@ impl Assembly {
             lasting,
             dashboard: dashboard::Address::from_config(&config),
             sandbox: bench.sandbox.clone(),
+            api: api::Settings::from_config(&config),
             webhooks: webhooks::Settings::from_config(&config),
             logging: logging::Settings::from_config(&config),
             // Last, when every part has asked for its keys.

@@ -21,6 +21,7 @@ use crate::config::Home;
 use crate::gateway::control::{self, Order};
 use crate::gateway::{Gateway, HomeLock, LockError, Parts};
 use crate::serve::Port;
+use crate::serve::api;
 use crate::serve::dashboard::{Address, Dashboard, Token};
 use crate::serve::http::{App, Entrance, Site};
 use crate::serve::webhooks::Webhooks;
@@ -53,6 +54,7 @@ struct Daemon<'a> {
     shutdown: CancellationToken,
     pages: Dashboard,
     dashboard: Port<dyn Site>,
+    api: Port<dyn Site>,
     webhooks: Port<dyn Hook>,
     /// Why the latest reload changed nothing.
     refusal: Option<String>,
@@ -87,6 +89,7 @@ pub(super) fn run(home: &Home, level: Option<LevelFilter>, replace: bool) -> Res
             shutdown,
             pages: Dashboard::new(assembly::readers, Arc::new(page)),
             dashboard: Port::new("the dashboard, /health and /metrics", "dashboard.port"),
+            api: Port::new("the API", "API_SERVER_PORT"),
             webhooks: Port::new("webhooks", "WEBHOOK_PORT"),
             refusal: None,
         };
@@ -222,6 +225,7 @@ impl Daemon<'_> {
         self.dashboard
             .serve(Some((assembly.dashboard.socket, self.pages.site(app, assembly.dashboard))))
             .await;
+        self.api.serve(api::door(App::new(&gateway, self.home, Entrance::Api), assembly.api)).await;
         self.webhooks.serve(door).await;
         (gateway, changes)
     }
@@ -265,7 +269,7 @@ impl Daemon<'_> {
     }
 
     fn faults(&self) -> Vec<String> {
-        let own = [self.refusal.clone(), self.dashboard.fault(), self.webhooks.fault()];
+        let own = [self.refusal.clone(), self.dashboard.fault(), self.api.fault(), self.webhooks.fault()];
         own.into_iter().flatten().chain(self.lasting.mcp.faults()).collect()
     }
 }

@@ -133,7 +133,7 @@ pub(crate) fn zone_named(written: &str) -> Result<Tz, JobError> {
 }
 
 impl Jobs {
-    pub(super) fn zone_of(&self, plan: &Plan) -> Tz {
+    pub(crate) fn zone_of(&self, plan: &Plan) -> Tz {
         plan.timezone.as_ref().and_then(|name| name.parse().ok()).unwrap_or(self.zone)
     }
 

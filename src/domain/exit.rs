@@ -10,6 +10,7 @@
     strum::Display,
     strum::EnumString,
     strum::EnumCount,
+    strum::IntoStaticStr,
     strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]

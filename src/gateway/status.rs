@@ -74,6 +74,14 @@ impl Gateway {
         &self.conversations.workshop
     }
 
+    pub(crate) fn jobs(&self) -> &crate::cron::Jobs {
+        &self.jobs
+    }
+
+    pub(crate) fn command_table(&self) -> &[crate::domain::Command] {
+        &self.conversations.commands
+    }
+
     pub(crate) fn setup(&self) -> &Setup {
         &self.setup
     }

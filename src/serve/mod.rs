@@ -1,6 +1,7 @@
 //! Ways in over HTTP.
 
 mod admin;
+pub(crate) mod api;
 pub(crate) mod dashboard;
 mod health;
 pub(crate) mod http;

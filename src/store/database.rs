@@ -34,6 +34,7 @@ pub(super) const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/13_people.sql")),
     M::up(include_str!("migrations/14_threaded_chats.sql")),
     M::up(include_str!("migrations/15_listing.sql")),
+    M::up(include_str!("migrations/16_api_requests.sql")),
 ];
 
 pub(super) const FILE: &str = "petasos.db";

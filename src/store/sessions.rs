@@ -131,16 +131,11 @@ impl Store {
             self.ensure_idle(db, &parent.id)?;
             let child = start(db, envelope, key)?;
             let ids = [child.id.as_str(), parent.id.as_str()];
-            db.run("UPDATE sessions SET parent_id = ?2, title = ?3, named = 1 WHERE id = ?1", [ids[0], ids[1], title])?;
             db.run(
-                "INSERT INTO messages (session_id, role, text, images, typed, speaker, post, opens_turn, calls, opaque, call_id, tool, sums_up, created_at)
-                 SELECT ?, role, text, images, typed, speaker, post, opens_turn, calls, opaque, call_id, tool, sums_up, created_at
-                 FROM messages WHERE session_id = ? AND undone_in IS NULL ORDER BY id",
-                ids,
+                "UPDATE sessions SET parent_id = ?2, title = ?3, named = 1 WHERE id = ?1",
+                [ids[0], ids[1], title],
             )?;
-            db.run("INSERT INTO prompts SELECT ?, signature, text FROM prompts WHERE session_id = ?", ids)?;
-            db.run("INSERT INTO session_values SELECT ?, name, value FROM session_values WHERE session_id = ?", ids)?;
-            Ok(())
+            copy_history(db, &parent.id, i64::MAX, &child.id)
         })
     }
 
@@ -224,7 +219,31 @@ pub(super) fn start(db: &Connection, envelope: &Envelope, key: &SessionKey) -> R
     by_id(db, &id)
 }
 
-fn route(db: &Connection, scope: &Scope, key: &SessionKey, session: &SessionId) -> Result<(), StoreError> {
+/// Up to the message `last`, with the prompt and what features remember.
+pub(super) fn copy_history(
+    db: &Connection,
+    from: &SessionId,
+    last: i64,
+    to: &SessionId,
+) -> Result<(), StoreError> {
+    let ids = [to.as_str(), from.as_str()];
+    db.run(
+        "INSERT INTO messages (session_id, role, text, images, typed, speaker, post, opens_turn, calls, opaque, call_id, tool, sums_up, created_at)
+         SELECT ?, role, text, images, typed, speaker, post, opens_turn, calls, opaque, call_id, tool, sums_up, created_at
+         FROM messages WHERE session_id = ? AND id <= ? AND undone_in IS NULL ORDER BY id",
+        params![ids[0], ids[1], last],
+    )?;
+    db.run("INSERT INTO prompts SELECT ?, signature, text FROM prompts WHERE session_id = ?", ids)?;
+    db.run("INSERT INTO session_values SELECT ?, name, value FROM session_values WHERE session_id = ?", ids)
+        .map(drop)
+}
+
+pub(super) fn route(
+    db: &Connection,
+    scope: &Scope,
+    key: &SessionKey,
+    session: &SessionId,
+) -> Result<(), StoreError> {
     let sql = "INSERT OR REPLACE INTO routes (scope, key, session_id) VALUES (?, ?, ?)";
     db.run(sql, [scope.as_str(), key.as_str(), session.as_str()]).map(drop)
 }

@@ -83,6 +83,8 @@ impl Store {
 
     pub(crate) fn forget_old_receipts(&self) -> Result<(), StoreError> {
         for (table, ended, time) in [
+            // Before their letters, which are what stops a repeat.
+            ("api_requests", "true", "created_at"),
             ("inbox", "(letter IS NULL OR attended)", "received_at"),
             ("outbox", "state = 'sent'", "ended_at"),
             // A run that is still listed takes its delivery's status from them.

@@ -11,6 +11,7 @@ mod interop;
 mod access;
 mod alarms;
 mod answering;
+mod api;
 mod approvals;
 mod background;
 mod backups;

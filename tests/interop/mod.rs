@@ -4,6 +4,7 @@ mod cronsim;
 mod full_disk;
 mod llama_server;
 mod mcp_servers;
+mod openai;
 mod toolchains;
 
 /// What the script says about a program that it started.

@@ -71,6 +71,7 @@ impl Dashboard {
             .merge(admin::routes(self.readers))
             .merge(settings::routes(self.readers))
             .merge(setup::routes(self.installer))
+            .merge(super::api::routes())
     }
 }
 

@@ -95,6 +95,8 @@ pub(super) const TABLES: &[(&str, Holds)] = &[
     ("previews", PartsOf("turns")),
     // How far a channel has been read.
     ("account_notes", Nothing),
+    // Only ids and digests, of the owner's scope.
+    ("api_requests", Nothing),
     ("home_values", Nothing),
     // Only digests, which stop another import from bringing an erased person back.
     ("import_marks", Nothing),
