@@ -64,7 +64,7 @@ pub(crate) use inbox::{Accepted, Arrival, LetterId, LetterKind, Stops};
 pub(crate) use job_runs::{DeliveryStatus, JobRun, NewRun, RunEnd, RunStatus};
 pub(crate) use jobs::{JobId, JobState, JobStep, StoredJob};
 pub(crate) use journal::{CallState, Ending};
-pub(crate) use listing::{ListedMessage, ListedSession, Page, SessionCursor, SessionQuery};
+pub(crate) use listing::{ListedMessage, SessionQuery};
 pub(crate) use memory::Line;
 pub(crate) use messages::Undone;
 pub(crate) use outbox::{ChatKey, Delivery, Setback};
