@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use ring::hmac;
 use serde_json::{Value, json};
 
 use crate::harness::{ADA, Browser, EVE, Words, World, eventually, model, telegram};
@@ -14,7 +15,16 @@ async fn only_the_link_logs_in_and_a_reset_ends_that() {
     let browser = world.browser().await;
     let with = |cookie: &str| Browser { cookie: cookie.to_owned(), ..browser.clone() };
     let (name, ticket) = browser.cookie.split_once('=').unwrap();
-    for cookie in [String::new(), format!("{name}={}", browser.token), format!("{name}=9{ticket}")] {
+    let signed = |expiry: u64| {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, browser.token.as_bytes());
+        format!(
+            "{name}={expiry}.{}",
+            hex::encode(hmac::sign(&key, format!("log-in until {expiry}").as_bytes()))
+        )
+    };
+    with(&signed(1 << 40)).get("/api/login").await.is(200);
+    for cookie in [String::new(), format!("{name}={}", browser.token), format!("{name}=9{ticket}"), signed(1)]
+    {
         for path in ["/api/login", "/api/settings", "/api/setup", "/api/sessions", "/v1/models"] {
             with(&cookie).get(path).await.is(401).has("petasos dashboard");
         }
@@ -35,8 +45,10 @@ async fn only_the_link_logs_in_and_a_reset_ends_that() {
     let reset = world.cli(&["dashboard", "--reset"]).await;
     reset.stderr.has("ssh -L");
     let token = world.home.read("dashboard.token");
+    world.model.will_call("read_file", json!({"path": world.home.path("dashboard.token")}));
     world.model.will_say(&format!("It is {token}"));
     world.telegram.dm(ADA).asks("The token?").await.has("It is").lacks(token.trim());
+    world.model.last_request().result().lacks(token.trim()).lacks("masked");
     browser.get("/api/settings").await.is(401);
     browser.ask("POST /api/login", json!({"token": browser.token})).await.is(401);
 
@@ -53,6 +65,33 @@ async fn only_the_link_logs_in_and_a_reset_ends_that() {
         statuses.contains(&429) && statuses.iter().all(|status| [401, 429].contains(status)),
         "{statuses:?}"
     );
+}
+
+#[tokio::test]
+async fn every_file_of_the_pages_is_served_under_the_policy() {
+    let world = World::start().await;
+    let visitor = Browser { cookie: String::new(), ..world.browser().await };
+    let page = visitor.get("/").await;
+    page.head.has("text/html").has("script-src 'self';");
+    page.is(200).has("/assets/app.js");
+    for entry in
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/serve/dashboard/assets")).unwrap()
+    {
+        let entry = entry.unwrap();
+        let served = visitor.get(&format!("/assets/{}", entry.file_name().display())).await.is(200);
+        assert_eq!(served, std::fs::read_to_string(entry.path()).unwrap());
+    }
+    visitor.get("/assets/../token.rs").await.is(404);
+    visitor.ask_with("GET /", "Host: agent.example", Value::Null).await.is(403);
+}
+
+#[tokio::test]
+async fn a_port_that_another_program_holds_gets_no_link() {
+    let mut world = World::stopped().await;
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    world.home.set("dashboard.port", taken.local_addr().unwrap().port());
+    world.daemon.start().await;
+    world.cli(&["dashboard"]).await.exits(1).has("dashboard.port").lacks("#token");
 }
 
 #[tokio::test]

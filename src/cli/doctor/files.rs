@@ -10,6 +10,7 @@ use rustix::fs::FileType;
 use super::{Status, Verdict};
 use crate::config::{ENV_FILE, Home, User, WalkEntry, YAML_FILE, walk};
 use crate::knowledge::skills::Skills;
+use crate::serve::dashboard::Token;
 use crate::store::Store;
 
 const NAMED: usize = 5;
@@ -129,7 +130,7 @@ pub(super) fn privacy(home: &Home, fix: bool) -> Vec<Verdict> {
     let mode = |path: &Path| path.metadata().map(|found| found.mode() & 0o7777);
     let Ok(real) = home.path().canonicalize() else { return Vec::new() };
     let can_be_entered = real.ancestors().all(|folder| mode(folder).is_ok_and(|mode| mode & 0o001 != 0));
-    let private = [ENV_FILE, Store::FILE].map(|name| (home.join(name), 0o600));
+    let private = [ENV_FILE, Store::FILE, Token::FILE].map(|name| (home.join(name), 0o600));
     let exposed = private.into_iter().chain([(home.path().to_owned(), 0o700)]).filter_map(|(path, wanted)| {
         let found = mode(&path).ok().filter(|found| found & 0o006 != 0)?;
         let shown = path.display();

@@ -7,15 +7,16 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::{Home, Secrets, lock_folder, read_text, write_atomically};
 
-const FILE: &str = "dashboard.token";
 const BYTES: usize = 32;
 
 pub(crate) struct Token(SecretString);
 
 impl Token {
+    pub(crate) const FILE: &str = "dashboard.token";
+
     /// Without one, nobody can log in. An empty or damaged file counts as none.
     pub(crate) fn read(home: &Home, secrets: &Secrets) -> Option<Self> {
-        let text = read_text(&home.join(FILE)).ok()?;
+        let text = read_text(&home.join(Self::FILE)).ok()?;
         hex::decode(text.trim()).ok().filter(|bytes| bytes.len() == BYTES)?;
         secrets.add(&text);
         Some(Self(text.trim().into()))
@@ -23,7 +24,7 @@ impl Token {
 
     /// Makes one if there is none, or if it is to be made `anew`.
     pub(crate) fn obtain(home: &Home, secrets: &Secrets, anew: bool) -> io::Result<Self> {
-        let file = home.join(FILE);
+        let file = home.join(Self::FILE);
         let failed = |error: io::Error| io::Error::other(format!("cannot write {}: {error}", file.display()));
         let _lock = lock_folder(home.path()).map_err(failed)?;
         if !anew && let Some(token) = Self::read(home, secrets) {
