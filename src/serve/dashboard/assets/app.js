@@ -80,7 +80,9 @@ function askToLogIn(problem = "") {
 
 function show() {
   leavePage();
-  const [, wanted, id = "", query] = /^#\/(\w*)\/?([\w.-]*)\??(.*)/.exec(location.hash) ?? [];
+  const [, wanted, escaped = "", query] = /^#\/(\w*)\/?([^?]*)\??(.*)/.exec(location.hash) ?? [];
+  // Unlike decodeURIComponent, this takes a broken escape.
+  const id = new URLSearchParams(`id=${escaped}`).get("id") ?? "";
   const route = { id, query: new URLSearchParams(query), left: open.signal };
   if (wanted === "setup") {
     document.title = "Set-up · petasos";

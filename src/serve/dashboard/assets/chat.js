@@ -68,7 +68,7 @@ class Chat {
       const title = h("span", "grow clipped", titleOf(session));
       return h(
         "a",
-        { class: "row", href: `#/chat/${session.id}` },
+        { class: "row", href: path`#/chat/${session.id}` },
         title,
         h("span", "small", when(session.last_active)),
       );
@@ -84,7 +84,10 @@ class Chat {
   }
 
   async reload() {
-    fill(this.log, await stored(this.id, { steps: this.live.steps }), this.live.remarks);
+    const messages = await stored(this.id, { steps: this.live.steps });
+    // A turn that began meanwhile is newer than these.
+    if (!this.following) fill(this.log, messages, this.live.remarks);
+    else this.log.querySelector(".loading")?.replaceWith(...messages);
   }
 
   /** Shows what is stored, and joins a turn that is running. */
@@ -92,9 +95,11 @@ class Chat {
     this.live.remarks = [];
     fill(this.log, waiting());
     try {
-      const [session] = await Promise.all([this.describe(), this.reload()]);
-      if (session.can_chat) await this.join();
-      else this.composer.element.replaceWith(note("warn", "This conversation can be read here, but not continued."));
+      const session = await this.describe();
+      await this.reload();
+      if (!session.can_chat)
+        this.composer.element.replaceWith(note("warn", "This is someone else's conversation, so it can only be read."));
+      else if (session.running) await this.join();
     } catch (error) {
       fill(this.log, this.trouble(messageOf(error)));
     }
@@ -117,7 +122,7 @@ class Chat {
   /** @param {string} id */
   moveTo(id) {
     this.id = id;
-    if (!this.left.aborted) history.replaceState(null, "", `#/chat/${id}`);
+    if (!this.left.aborted) history.replaceState(null, "", path`#/chat/${id}`);
   }
 
   /** @param {Draft} draft */

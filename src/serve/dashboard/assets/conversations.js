@@ -22,7 +22,7 @@ function entry(session) {
     h("div", "quiet clamped", snippet ?? (title && preview)),
     h("div", "small", facts, when(last_active)),
   );
-  return h("a", { class: "row", href: `#/conversations/${id}` }, text);
+  return h("a", { class: "row", href: path`#/conversations/${id}` }, text);
 }
 
 /** @param {import("./app.js").Route} route */
@@ -67,7 +67,7 @@ function actions({ id, title, can_chat }, reload) {
       location.hash = "#/conversations";
     });
   }
-  const resume = can_chat && h("a", { class: "button primary", href: `#/chat/${id}` }, "Continue");
+  const resume = can_chat && h("a", { class: "button primary", href: path`#/chat/${id}` }, "Continue");
   return [resume, button("Rename", rename), button("Delete", remove, "danger")];
 }
 

@@ -63,7 +63,7 @@ function entry({ id, name, schedule_display, next_run_at, state, last_status }) 
   const next = state === "scheduled" && next_run_at && [" · next ", when(next_run_at)];
   const text = h("div", "grow", h("strong", {}, name), h("div", "small", schedule_display, next));
   const failed = last_status === "error" && h("span", "badge bad", "Last run failed");
-  return h("a", { class: "row", href: `#/jobs/${id}` }, text, failed, badge(state));
+  return h("a", { class: "row", href: path`#/jobs/${id}` }, text, failed, badge(state));
 }
 
 function list() {
@@ -89,7 +89,7 @@ function runRow({ scheduled_at, started_at, finished_at, status, error, delivery
     facts.filter(Boolean).join(" · "),
     badge(status),
     delivery_status && delivery_status !== "none" && badge(delivery_status),
-    session_id && h("a", { class: "button", href: `#/conversations/${session_id}` }, "Read"),
+    session_id && h("a", { class: "button", href: path`#/conversations/${session_id}` }, "Read"),
   );
 }
 

@@ -23,7 +23,7 @@ const SPAN = new RegExp(
     /(?<image>!?)\[(?<label>[^[\]]{0,500})\]\((?<target>(?:[^\s()]|\([^\s()]{0,200}\)){1,2000})(?: "[^"]{0,200}")?\)/,
     /<(?<angled>(?:https?:\/\/|mailto:)[^\s<>]{1,2000})>/,
     /(?<bare>https?:\/\/(?:[^\s<>()]|\([^\s<>()]{0,200}\)){0,2000}(?:[^\s<>().,;:!?"'*_\]]|\([^\s<>()]{0,200}\)))/,
-    /(?<two>\*\*|(?<!\w)__)(?=\S)(?<strong>.{1,1000}?)(?<=\S)\k<two>(?!\*)/,
+    /(?<two>\*\*|(?<!\w)__)(?=\S)(?<strong>(?:(?!\s\*\*\S).){1,1000}?)(?<=\S)\k<two>(?!\*)/,
     /\*(?=[^\s*])(?<starred>(?:[^*]|\*\*[^*]{1,200}\*\*){1,1000}?)(?<=\S)\*(?!\*)/,
     /(?<!\w)_(?=\S)(?<underscored>[^_]{1,1000})(?<=\S)_(?!\w)/,
     /~~(?<struck>[^~]{1,1000})~~/,
@@ -58,13 +58,16 @@ function span(found, depth) {
   const { escaped, code, image, label, target, angled, bare, strong, starred, underscored, struck } = found;
   if (escaped) return escaped;
   if (code) return h("code", {}, code);
-  if (target) return outsideLink(target, image && "Image: ", label ? inline(label, depth) : target);
+  if (target) return outsideLink(target, image && "Image: ", linkLabel(label || target, depth));
   const address = angled ?? bare;
   if (address) return outsideLink(address, address);
   if (strong) return h("strong", {}, inline(strong, depth));
   if (struck) return h("del", {}, inline(struck, depth));
   return h("em", {}, inline(starred ?? underscored ?? "", depth));
 }
+
+/** @type {(label: string, depth: number) => (Node | string)[]} A link cannot hold another. */
+const linkLabel = (label, depth) => (/:\/\/|mailto:/.test(label) ? [label] : inline(label, depth));
 
 /** @param {string} line */
 const indentOf = (line) => line.length - line.trimStart().length;

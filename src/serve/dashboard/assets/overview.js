@@ -1,6 +1,6 @@
 // How the gateway is doing: platforms, queues, replies that are stuck, and spend.
 
-import { get, send } from "./api.js";
+import { get, path, send } from "./api.js";
 import { barChart } from "./charts.js";
 import { h } from "./dom.js";
 import { counted, dollars, short, spoken, when } from "./format.js";
@@ -124,7 +124,12 @@ function platforms({ platforms }) {
 /** @param {Overview} overview */
 function nextJobs({ next_jobs }) {
   const rows = next_jobs.map(({ id, name, next_run_at }) =>
-    h("a", { class: "row", href: `#/jobs/${id}` }, h("strong", "grow", name), h("span", "small", when(next_run_at))),
+    h(
+      "a",
+      { class: "row", href: path`#/jobs/${id}` },
+      h("strong", "grow", name),
+      h("span", "small", when(next_run_at)),
+    ),
   );
   const open = h("a", { class: "button", href: "#/jobs" }, "Open jobs");
   return card("Next jobs", rows.length ? rows : row("Nothing is scheduled", "Reminders and recurring tasks.", open));
