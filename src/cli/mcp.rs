@@ -7,10 +7,12 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
 use url::{Position, Url};
 
+use super::assembly::Assembly;
 use super::{Failure, ask, output, runtime};
 use crate::config::{Config, Home, Secrets, edit, set_variables};
 use crate::domain::text::one_line;
 use crate::sandbox::Sandbox;
+use crate::serve::mcp::Desk;
 use crate::tools::mcp::{self, Servers, Settings, Transport};
 
 const SECTION: &str = "mcp_servers";
@@ -32,6 +34,12 @@ pub(super) enum Command {
     /// Delete a server from config.yaml
     #[command(alias = "rm")]
     Remove { name: String },
+    /// Be an MCP server on stdio, for other agents to read conversations and send messages
+    Serve {
+        /// Show everyone's conversations, and not only the owners'
+        #[arg(long)]
+        everyone: bool,
+    },
 }
 
 #[derive(Args)]
@@ -70,6 +78,7 @@ impl Command {
             Self::Add(addition) => addition.save(home),
             Self::List { json } => list(home, json),
             Self::Test { name } => test(home, &name),
+            Self::Serve { everyone } => serve(home, everyone),
             // Reads no settings, so that a broken entry can be removed too.
             Self::Remove { name } if edit::unset(home, &[SECTION, &name])? => {
                 output::line(format_args!("Removed {name}. Its secrets, if any, stay in .env. {RELOAD}"))
@@ -77,6 +86,19 @@ impl Command {
             Self::Remove { name } => Err(unknown(&name)),
         }
     }
+}
+
+fn serve(home: &Home, everyone: bool) -> Result<(), Failure> {
+    Assembly::load(home)?.logging.start();
+    let home = home.clone();
+    let open = move || {
+        let assembly = Assembly::load(&home).map_err(|failure| failure.to_string())?;
+        Ok(Desk { store: assembly.store().clone(), courier: assembly.courier, everyone })
+    };
+    runtime::run(1, async |signalled| {
+        signalled.run_until_cancelled(crate::serve::mcp::serve(Arc::new(open))).await;
+        Ok(())
+    })
 }
 
 fn load(home: &Home) -> Result<(Config, Vec<Settings>), Failure> {

@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout, and all else to stderr.
 
+mod acp;
 mod ask;
 mod assembly;
 mod auth;
@@ -121,9 +122,11 @@ enum Command {
     /// Add, list, test and remove webhook routes
     #[command(subcommand)]
     Webhook(webhook::Command),
-    /// Add, list, test and remove MCP servers
+    /// Add, list, test and remove MCP servers, or be one
     #[command(subcommand)]
     Mcp(mcp::Command),
+    /// Work inside an editor, over the Agent Client Protocol on stdio
+    Acp,
     /// Set up the Slack app
     #[command(subcommand)]
     Slack(slack::Command),
@@ -190,6 +193,7 @@ fn run(Arguments { profile, prompt, yolo, command }: Arguments) -> Result<(), Fa
             Command::Skills(command) => command.run(&home()?),
             Command::Webhook(command) => command.run(&home()?),
             Command::Mcp(command) => command.run(&home()?),
+            Command::Acp => acp::run(&home()?),
             Command::Slack(command) => command.run(&home()?),
             Command::Config(command) => command.run(&home()?),
             Command::Setup(command) => command.run(&home()?),

@@ -5,43 +5,59 @@ use std::io;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-pub(super) const METHOD_NOT_FOUND: i64 = -32601;
+pub(crate) const PARSE_ERROR: i64 = -32700;
+pub(crate) const INVALID_REQUEST: i64 = -32600;
+pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+pub(crate) const INVALID_PARAMS: i64 = -32602;
+pub(crate) const INTERNAL_ERROR: i64 = -32603;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Message {
+pub(crate) enum Message {
     Request { id: Value, method: String, params: Value },
     Notification { method: String, params: Value },
     Response { id: Value, outcome: Result<Value, Fault> },
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Fault {
-    pub(super) code: i64,
-    pub(super) message: String,
-    pub(super) data: Value,
+pub(crate) struct Fault {
+    pub(crate) code: i64,
+    pub(crate) message: String,
+    pub(crate) data: Value,
+}
+
+impl Fault {
+    pub(crate) fn new(code: i64, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), data: Value::Null }
+    }
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Line {
+pub(crate) enum Line {
     Message(Message),
-    /// Not JSON-RPC. The next line can be read.
+    Blank,
+    NotJson,
+    /// JSON, but no message.
     Other,
     /// The rest of it is unread.
     TooLong,
     End,
 }
 
-pub(super) async fn read(from: &mut (impl AsyncBufRead + Unpin), most_bytes: usize) -> io::Result<Line> {
+pub(crate) async fn read(from: &mut (impl AsyncBufRead + Unpin), most_bytes: usize) -> io::Result<Line> {
     let mut line = Vec::new();
     Ok(match from.take(most_bytes as u64 + 1).read_until(b'\n', &mut line).await? {
         0 => Line::End,
-        length if length > most_bytes => Line::TooLong,
-        _ => parse(&line).map_or(Line::Other, Line::Message),
+        length if length > most_bytes && !line.ends_with(b"\n") => Line::TooLong,
+        _ if line.trim_ascii().is_empty() => Line::Blank,
+        _ => match serde_json::from_slice(&line) {
+            Ok(json) => parse(json).map_or(Line::Other, Line::Message),
+            Err(_) => Line::NotJson,
+        },
     })
 }
 
-fn parse(line: &[u8]) -> Option<Message> {
-    let mut fields: serde_json::Map<String, Value> = serde_json::from_slice(line).ok()?;
+fn parse(json: Value) -> Option<Message> {
+    let Value::Object(mut fields) = json else { return None };
     let params = fields.remove("params").unwrap_or_default();
     match (fields.remove("id"), fields.remove("method")) {
         (Some(id), Some(Value::String(method))) => Some(Message::Request { id, method, params }),
@@ -61,7 +77,7 @@ fn parse(line: &[u8]) -> Option<Message> {
     }
 }
 
-pub(super) async fn write(to: &mut (impl AsyncWrite + Unpin), message: Message) -> io::Result<()> {
+pub(crate) async fn write(to: &mut (impl AsyncWrite + Unpin), message: Message) -> io::Result<()> {
     let mut json = match message {
         Message::Request { id, method, params } => json!({"id": id, "method": method, "params": params}),
         Message::Notification { method, params } => json!({"method": method, "params": params}),
@@ -86,7 +102,7 @@ mod tests {
         write(&mut bytes, message()).await.unwrap();
         bytes.extend([b'x'; 101]);
         let mut from = bytes.as_slice();
-        for line in [Line::Other, Line::Other, Line::Message(message()), Line::TooLong, Line::End] {
+        for line in [Line::NotJson, Line::Other, Line::Message(message()), Line::TooLong, Line::End] {
             assert_eq!(read(&mut from, 100).await.unwrap(), line);
         }
     }

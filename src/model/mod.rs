@@ -17,7 +17,7 @@ mod failure;
 mod frames;
 mod habits;
 mod http;
-mod json_rpc;
+pub(crate) mod json_rpc;
 mod login;
 mod messages;
 mod named;

@@ -26,21 +26,24 @@ pub(crate) struct Undone {
 pub(crate) struct Transcript {
     #[serde(flatten)]
     session: Session,
-    messages: Vec<TranscriptMessage>,
+    pub(crate) messages: Vec<TranscriptMessage>,
     turns: Vec<TranscriptTurn>,
 }
 
 #[derive(Serialize)]
-struct TranscriptMessage {
-    role: String,
-    content: String,
+pub(crate) struct TranscriptMessage {
+    pub(crate) role: String,
+    pub(crate) content: String,
+    /// A person wrote it.
+    #[serde(skip)]
+    pub(crate) typed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_calls: Option<Vec<ToolCall>>,
+    pub(crate) tool_calls: Option<Vec<ToolCall>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_call_id: Option<String>,
+    pub(crate) tool_call_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_name: Option<String>,
-    active: bool,
+    pub(crate) active: bool,
     timestamp: Timestamp,
 }
 
@@ -149,6 +152,7 @@ impl Store {
                 Ok(TranscriptMessage {
                     role: row.get("role")?,
                     content: row.get::<_, Option<String>>("typed")?.map_or_else(|| row.get("text"), Ok)?,
+                    typed: row.get_ref("typed")?.as_str_or_null()?.is_some(),
                     tool_calls: row.maybe_json("calls")?,
                     tool_call_id: row.get("call_id")?,
                     tool_name: row.get("tool")?,

@@ -23,6 +23,7 @@ mod web;
 use std::sync::Arc;
 
 pub(crate) use bench::{Bench, Place};
+pub(crate) use files::{Passage, passages};
 pub(crate) use gate::{Cleared, Verdict};
 pub(crate) use listing::commands;
 pub(crate) use registry::{Offer, Registry};
@@ -30,7 +31,7 @@ pub(crate) use skills::MANAGE as SKILL_MANAGE;
 pub(crate) use terminal::Runs;
 pub(crate) use todo::open_todos;
 pub(crate) use toolsets::EMBEDDED;
-pub(crate) use web::{run_if_converter, search_services, try_search};
+pub(crate) use web::{own_program, run_if_converter, search_services, try_search};
 
 use crate::config::Config;
 use crate::domain::{Command, Tool, Toolbox};

@@ -1,6 +1,7 @@
 //! Tests against real programs. They are ignored unless `tests/interop/run` starts them.
 
 mod cronsim;
+mod editors;
 mod full_disk;
 mod llama_server;
 mod mcp_servers;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::checkpoints::Checkpoints;
+pub(crate) use self::patch::{Passage, passages};
 use super::{Bench, Kit, Place};
 use crate::config::Config;
 use crate::domain::{Footprint, ToolContext, ToolError};

@@ -90,7 +90,7 @@ impl Conversion {
     }
 }
 
-fn own_program() -> io::Result<PathBuf> {
+pub(crate) fn own_program() -> io::Result<PathBuf> {
     // This name still works after an upgrade has replaced the file.
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

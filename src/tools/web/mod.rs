@@ -11,7 +11,7 @@ mod search;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use converter::run_if_converter;
+pub(crate) use converter::{own_program, run_if_converter};
 pub(crate) use fetcher::Fetcher;
 pub(crate) use search::{search_services, try_search};
 

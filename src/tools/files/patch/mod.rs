@@ -2,6 +2,7 @@
 
 mod edit;
 mod indent;
+mod passages;
 #[cfg(test)]
 mod tests;
 mod v4a;
@@ -19,6 +20,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use self::edit::Editor;
+pub(crate) use self::passages::{Passage, passages};
 use self::v4a::Operation;
 use super::checkpoints::{Change, Checkpoints};
 use super::watch::Watch;
