@@ -128,8 +128,9 @@ impl Conversation<'_> {
 }
 
 impl Tool {
-    /// `parameters` is a JSON Schema for an object, and `run` gets the model's arguments once the gate has
-    /// read them by it. The model is shown what `run` returns, or its error, with secrets masked.
+    /// `parameters` is a JSON Schema for an object, and `run` gets the model's arguments as one. Those
+    /// under `required` are there, but their values are the model's: check them. The model is shown
+    /// what `run` returns, or its error, with secrets masked.
     ///
     /// `run` is your own code: it is not confined, and may block.
     pub fn new(
@@ -155,6 +156,12 @@ impl domain::Tool for Added {
     }
 
     fn run(&self, arguments: Value, _: &ToolContext) -> Result<String, ToolError> {
+        let mut required = self.0.spec.parameters["required"].as_array().into_iter().flatten();
+        if let Some(name) =
+            required.find(|name| name.as_str().is_some_and(|name| arguments.get(name).is_none()))
+        {
+            return Err(ToolError::Failed(format!("bad arguments: {name} is missing")));
+        }
         (self.0.run)(arguments).map_err(ToolError::Failed)
     }
 }

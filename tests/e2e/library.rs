@@ -53,6 +53,7 @@ async fn an_added_tool_passes_the_gate() {
     result_of(&agent, json!({"item": "sandals"})).has("12 pairs").lacks(model::KEY);
     assert!(world.model.last_request().tools().contains(&"stock"));
     result_of(&agent, json!({"item": "hats"})).has("the only item");
+    result_of(&agent, json!({})).has("item").lacks("the only item");
 
     world.home.set("platform_toolsets.library", json!(["file"]));
     let agent = open(&world, vec![stock("stock")]).unwrap();

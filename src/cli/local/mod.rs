@@ -1,5 +1,8 @@
 //! A gateway of one's own, for the terminal, an editor or a program that embeds the agent.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Deref;
 use std::sync::Arc;
 
