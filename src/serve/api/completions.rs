@@ -31,7 +31,11 @@ pub(super) async fn create(caller: Caller, Json(body): Json<Value>) -> Result<Re
     let (dialogue, streams) = (Dialogue::read(&body, &["messages"])?, input::flag(&body, "stream")?);
     let client = format!("{} {}", caller.header(SESSION_KEY)?.unwrap_or_default(), body["user"]);
     // A history that we recognise goes on in its session, with its tool results and its cached prompt.
-    let known = dialogue.previous(&client).map(|(thread, answer)| Place::Echo { thread, answer });
+    let known = dialogue.previous(&client).map(|(thread, answer)| Place::Echo {
+        thread,
+        answer,
+        secrets: caller.app.secrets.clone(),
+    });
     let ask = Ask {
         prefix: "chatcmpl-",
         place: caller.named_session()?.or(known).unwrap_or(Place::New),

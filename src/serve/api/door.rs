@@ -4,10 +4,9 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, StatusCode};
-use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use secrecy::ExposeSecret;
@@ -36,57 +35,60 @@ struct Guard {
     settings: Arc<Settings>,
     /// When it opened, and the requests in it.
     window: Mutex<(Instant, u64)>,
+    routes: Arc<dyn Site>,
 }
 
 /// `None` if the API server is off.
 pub(crate) fn door(app: App, settings: Settings) -> Option<(SocketAddr, Arc<dyn Site>)> {
     let settings = Arc::new(settings);
     let address = settings.key.as_ref().map(|_| settings.address)?;
-    let guard = Arc::new(Guard { settings, window: Mutex::new((Instant::now(), 0)) });
-    let guarded = move |_: &App| {
-        let all = OPEN.into_iter().fold(routes(), |all, path| all.route(path, get(catalogue::health)));
-        all.layer(from_fn_with_state(guard, stand_guard))
-    };
-    Some((address, http::lazy(app, guarded)))
+    let with_health =
+        |_: &App| OPEN.into_iter().fold(routes(), |all, path| all.route(path, get(catalogue::health)));
+    let window = Mutex::new((Instant::now(), 0));
+    Some((address, Arc::new(Guard { settings, window, routes: http::lazy(app, with_health) })))
 }
 
-async fn stand_guard(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
-    let origin = request.headers().get(ORIGIN).cloned();
-    let is_listed = |origin: &HeaderValue| {
-        guard.settings.origins.iter().any(|listed| listed == "*" || listed.as_bytes() == origin.as_bytes())
-    };
-    if origin.as_ref().is_some_and(|origin| !is_listed(origin)) {
-        let problem = "Pages of this origin may not call the API. List it in API_SERVER_CORS_ORIGINS.";
-        return ApiError::new(StatusCode::FORBIDDEN, "origin_not_allowed", problem).into_response();
+#[async_trait::async_trait]
+impl Site for Guard {
+    async fn answer(&self, mut request: Request) -> Response {
+        let origin = request.headers().get(ORIGIN).cloned();
+        let is_listed = |origin: &HeaderValue| {
+            self.settings.origins.iter().any(|listed| listed == "*" || listed.as_bytes() == origin.as_bytes())
+        };
+        if origin.as_ref().is_some_and(|origin| !is_listed(origin)) {
+            let problem = "Pages of this origin may not call the API. List it in API_SERVER_CORS_ORIGINS.";
+            return ApiError::new(StatusCode::FORBIDDEN, "origin_not_allowed", problem).into_response();
+        }
+        // OpenAI's clients send headers of their own, which change from version to version.
+        let wanted_headers = request.headers().get("access-control-request-headers").cloned();
+        let mut response = if origin.is_some() && request.method() == Method::OPTIONS {
+            StatusCode::NO_CONTENT.into_response()
+        } else if let Err(refusal) = self.admit(&request) {
+            refusal.into_response()
+        } else {
+            request.extensions_mut().insert(self.settings.clone());
+            self.routes.answer(request).await
+        };
+        let status = response.status();
+        let headers = response.headers_mut();
+        // OpenAI's clients would otherwise repeat a failed turn, and with it what its tools did.
+        if status.as_u16() >= 400 && !headers.contains_key(RETRY_AFTER) {
+            headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        if status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        for (name, value) in
+            ON_EVERY_ANSWER.iter().chain(FOR_LISTED_ORIGINS.iter().filter(|_| origin.is_some()))
+        {
+            headers.insert(*name, HeaderValue::from_static(value));
+        }
+        if let Some(origin) = origin {
+            headers.insert("access-control-allow-origin", origin);
+            wanted_headers.map(|wanted| headers.insert("access-control-allow-headers", wanted));
+        }
+        response
     }
-    // OpenAI's clients send headers of their own, which change from version to version.
-    let wanted_headers = request.headers().get("access-control-request-headers").cloned();
-    let mut response = if origin.is_some() && request.method() == Method::OPTIONS {
-        StatusCode::NO_CONTENT.into_response()
-    } else if let Err(refusal) = guard.admit(&request) {
-        refusal.into_response()
-    } else {
-        request.extensions_mut().insert(guard.settings.clone());
-        next.run(request).await
-    };
-    let status = response.status();
-    let headers = response.headers_mut();
-    // OpenAI's clients would otherwise repeat a failed turn, and with it what its tools did.
-    if status.as_u16() >= 400 && !headers.contains_key(RETRY_AFTER) {
-        headers.insert("x-should-retry", HeaderValue::from_static("false"));
-    }
-    if status == StatusCode::UNAUTHORIZED {
-        headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    }
-    for (name, value) in ON_EVERY_ANSWER.iter().chain(FOR_LISTED_ORIGINS.iter().filter(|_| origin.is_some()))
-    {
-        headers.insert(*name, HeaderValue::from_static(value));
-    }
-    if let Some(origin) = origin {
-        headers.insert("access-control-allow-origin", origin);
-        wanted_headers.map(|wanted| headers.insert("access-control-allow-headers", wanted));
-    }
-    response
 }
 
 impl Guard {

@@ -132,7 +132,9 @@ fn answered(request: &ApiRequest, outcome: &Outcome, secrets: &Secrets) -> Value
     let mut response = response(request, if end.cut_off { "incomplete" } else { "completed" });
     response["incomplete_details"] = json!(end.cut_off.then(|| json!({"reason": "max_output_tokens"})));
     (response["output"], response["usage"]) = (output.into(), outcome.usage());
-    response["usage"]["input_tokens_details"] = json!({"cached_tokens": end.cached_tokens});
+    // Clients require the two counts that the store does not keep apart.
+    response["usage"]["input_tokens_details"] =
+        json!({"cached_tokens": end.cached_tokens, "cache_write_tokens": 0});
     response["usage"]["output_tokens_details"] = json!({"reasoning_tokens": 0});
     response
 }

@@ -4,6 +4,7 @@ use chrono::Utc;
 use rusqlite::{Connection, params};
 
 use super::{NewRequest, Unplaced};
+use crate::config::Secrets;
 use crate::domain::{Envelope, Message, SessionId, SessionKey};
 use crate::store::columns::{Columns, Sql, now};
 use crate::store::{Commit, Session, Store, StoreError, sessions};
@@ -23,6 +24,8 @@ pub(crate) enum Place {
     Echo {
         thread: String,
         answer: String,
+        /// The client got the answer masked.
+        secrets: Secrets,
     },
 }
 
@@ -96,8 +99,10 @@ pub(super) fn settle(
             found => found,
         },
         Place::Thread(thread) => point(db, new, "thread = ?", thread)?,
-        Place::Echo { thread, answer } => point(db, new, "thread = ? AND exit_reason = 'answered'", thread)?
-            .filter(|point| answer.trim().ends_with(point.answer.trim())),
+        Place::Echo { thread, answer, secrets } => {
+            point(db, new, "thread = ? AND exit_reason = 'answered'", thread)?
+                .filter(|point| answer.trim().ends_with(secrets.mask(&point.answer).trim()))
+        }
     };
     let session = match (point, &new.place) {
         (Some(point), _) if is_latest(db, &point)? && !is_busy(&point.session)? => point.session,
