@@ -13,7 +13,7 @@ import { button, messageOf, note, waiting } from "./widgets.js";
 /** @import { Happening } from "./live.js" */
 /** @import { Session } from "./transcript.js" */
 
-const OPENERS = ["What can you do?", "Remind me in an hour to stretch", "What do you remember about me?"];
+const OPENERS = ["What can you do?", "How full is the disk?", "What do you remember about me?"];
 
 class Chat {
   log = h("div", { class: "transcript", tabindex: -1 });
@@ -26,6 +26,7 @@ class Chat {
     () => this.press("/stop"),
   );
   following = false;
+  atEnd = true;
 
   /** @param {import("./app.js").Route} route */
   constructor({ id, left }) {
@@ -47,12 +48,17 @@ class Chat {
 
   /** @param {HTMLElement} column Is followed as it grows, unless the reader has scrolled up. */
   keepAtEnd(column) {
+    const { scroller } = this;
     let height = 0;
-    const observer = new ResizeObserver(() => {
-      const { scrollTop, clientHeight, scrollHeight } = this.scroller;
-      if (this.id && scrollTop + clientHeight > height - 80) this.scroller.scrollTo(0, scrollHeight);
-      height = scrollHeight;
+    scroller.addEventListener("scroll", () => {
+      // A change of the content scrolls too, and says nothing of what the reader wants.
+      if (scroller.scrollHeight === height) this.atEnd = scroller.scrollTop + scroller.clientHeight > height - 60;
     });
+    const observer = new ResizeObserver(() => {
+      height = scroller.scrollHeight;
+      if (this.id && this.atEnd) scroller.scrollTo(0, height);
+    });
+    observer.observe(scroller);
     observer.observe(column);
     this.left.addEventListener("abort", () => observer.disconnect());
   }
@@ -133,7 +139,7 @@ class Chat {
     }
     const names = draft.files.map(({ name }) => name);
     const bubble = this.log.appendChild(said(draft.message, names));
-    this.scroller.scrollTo(0, this.scroller.scrollHeight);
+    this.atEnd = true;
     await this.say(draft).catch((error) => {
       bubble.remove();
       throw error;
@@ -141,8 +147,9 @@ class Chat {
   }
 
   /** @param {string} message */
-  press(message) {
-    return this.say({ message, files: [] });
+  async press(message) {
+    if (this.following) await send("POST", path`sessions/${this.id}/say`, { message });
+    else await this.say({ message, files: [] });
   }
 
   /** @param {Draft} draft */
@@ -154,7 +161,8 @@ class Chat {
     }
     await send("POST", path`sessions/${this.id}/say`, draft);
     // The stream ended while this was on its way, so its answer may have nobody listening.
-    if (!this.following) await this.join();
+    if (this.following) return;
+    await ((await this.describe()).running ? this.join() : this.reload());
   }
 
   async join() {

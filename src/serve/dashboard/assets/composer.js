@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { act, iconButton, toast } from "./widgets.js";
+import { iconButton, messageOf, toast } from "./widgets.js";
 
 /** @typedef {{message: string, files: {name: string, data: string}[]}} Draft */
 
@@ -27,6 +27,7 @@ export class Composer {
   files = [];
   /** @type {Promise<{data: {name: string, description: string}[]}> | undefined} */
   commands;
+  sending = Promise.resolve();
   text = h("textarea", { rows: 1, placeholder: "Message or /command", "aria-label": "Message" });
   chips = h("div", "cluster outcome");
   hints = h("div", "hints outcome");
@@ -37,7 +38,7 @@ export class Composer {
    */
   constructor(deliver, stop) {
     this.deliver = deliver;
-    this.go = iconButton("send", "Send", () => this.submit(), "primary");
+    const go = iconButton("send", "Send", () => this.submit(), "primary");
     this.stop = iconButton("stop", "Stop", stop, "stop");
     const picker = h("input", { type: "file", multiple: true, hidden: true });
     picker.addEventListener("change", () => {
@@ -45,7 +46,7 @@ export class Composer {
       picker.value = "";
     });
     const attach = iconButton("clip", "Attach files", () => picker.click());
-    const line = h("div", "line", attach, this.text, this.stop, this.go);
+    const line = h("div", "line", attach, this.text, this.stop, go);
     this.element = h("div", "composer", this.hints, this.chips, line, picker);
     this.text.addEventListener("input", () => this.changed());
     this.text.addEventListener("keydown", (event) => this.pressed(event));
@@ -72,7 +73,7 @@ export class Composer {
     const sends = event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches;
     const hint = this.hints.querySelector("button");
     if (event.isComposing) return;
-    if (sends) act(this.go, () => this.submit());
+    if (sends) this.submit();
     else if (event.key === "Tab" && !event.shiftKey && hint) hint.click();
     else if (event.key === "Escape") fill(this.hints);
     else return;
@@ -111,18 +112,19 @@ export class Composer {
     fill(this.chips, chips);
   }
 
-  async submit() {
+  /** Messages go out in the order in which they were written. */
+  submit() {
     const { files } = this;
     const message = this.text.value.trim();
     if (!message && !files.length) return;
     this.write("");
     this.keep([]);
-    try {
-      await this.deliver({ message, files: await Promise.all(files.map(encode)) });
-    } catch (error) {
-      this.write(`${message}\n${this.text.value}`.trim());
-      this.keep([...files, ...this.files]);
-      throw error;
-    }
+    this.sending = this.sending
+      .then(async () => this.deliver({ message, files: await Promise.all(files.map(encode)) }))
+      .catch((error) => {
+        this.write(`${message}\n${this.text.value}`.trim());
+        this.keep([...files, ...this.files]);
+        toast(messageOf(error), "bad");
+      });
   }
 }

@@ -19,7 +19,7 @@ function entry(session) {
     "div",
     "grow",
     h("div", "clipped", h("strong", {}, titleOf(session))),
-    h("div", "quiet clamped", snippet ?? (title && preview)),
+    h("div", "quiet clamped", snippet ?? (title && !preview?.startsWith(title.replace(/…$/, "")) && preview)),
     h("div", "small", facts, when(last_active)),
   );
   return h("a", { class: "row", href: path`#/conversations/${id}` }, text);
@@ -27,7 +27,7 @@ function entry(session) {
 
 /** @param {import("./app.js").Route} route */
 function list({ query, left }) {
-  const search = searchBox("Search all messages", refine, query.get("q") ?? "");
+  const search = searchBox("Search", refine, query.get("q") ?? "");
   const scope = scopePicker(query.get("scope") ?? "", refine, "Everyone");
   const filter = () => ({ q: search.words(), scope: scope.value });
   function refine() {

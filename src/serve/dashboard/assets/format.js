@@ -37,6 +37,7 @@ export const moment = (time) => dateOf(time).toLocaleString(undefined, { dateSty
  */
 export function took(start, end) {
   const seconds = (Date.parse(end) - Date.parse(start)) / 1000;
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
 }
 

@@ -111,7 +111,7 @@ export class Live {
     this.draft = undefined;
     const heading = h("div", "cluster", icon("shield"), h("strong", "grow", "Waiting for you"));
     if (expires_at) heading.append(h("span", "small", "Expires ", when(expires_at)));
-    this.announce(h("div", "question stack", heading, markdown(content), this.choices(buttons, "primary")));
+    this.announce(h("div", "question stack", heading, markdown(content), this.choices(buttons)));
   }
 
   settle() {
@@ -121,8 +121,10 @@ export class Live {
   }
 
   /** @param {Buttons} buttons */
-  choices(buttons, firstKind = "") {
-    const all = buttons.map(({ label, command }, at) => button(label, () => this.press(command), at ? "" : firstKind));
+  choices(buttons) {
+    const all = buttons.map(({ label, command }, at) =>
+      button(label, () => this.press(command), at === 0 && command.startsWith("/approve") ? "primary" : ""),
+    );
     return all.length > 0 && h("div", "cluster", all);
   }
 
@@ -134,6 +136,8 @@ export class Live {
 
   /** @param {HTMLElement} element */
   remark(element) {
+    // A stop is reported both by the command and by the turn.
+    if (this.remarks.at(-1)?.textContent === element.textContent) return;
     this.remarks.push(element);
     this.announce(element);
   }

@@ -9,7 +9,7 @@ const DEEPEST = 8;
 /** A longer text is shown as it was written. */
 const LONGEST = 200_000;
 
-const FENCE = /^\s*(`{3,}|~{3,})([^`]*)$/;
+const FENCE = /^\s*(`{3,}|~{3,})[^`]*$/;
 const HEADING = /^ {0,3}(#{1,6}) +(.*)$/;
 const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const QUOTE = /^ {0,3}> ?/;
@@ -147,11 +147,11 @@ class Blocks {
   /** An open fence runs to the end, as it does while an answer streams. */
   code() {
     const opening = this.take();
-    const [, fence = "", language = ""] = FENCE.exec(opening) ?? [];
+    const [, fence = ""] = FENCE.exec(opening) ?? [];
     const lines = this.takeWhile((line) => !(line.trim().startsWith(fence) && /^(`+|~+)$/.test(line.trim())));
     this.take();
     const code = lines.map((line) => line.slice(Math.min(indentOf(opening), indentOf(line)))).join("\n");
-    const caption = h("figcaption", {}, h("span", {}, language.trim()), copyButton(code));
+    const caption = h("figcaption", {}, copyButton(code));
     return h("figure", "code", caption, h("pre", { tabindex: 0 }, h("code", {}, code)));
   }
 

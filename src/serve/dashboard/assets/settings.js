@@ -61,7 +61,12 @@ export function settings() {
       ask(`Remove ${key}?`, effect, "Remove", () => send("DELETE", path`settings/${key}`).then(changed));
     }
     const shown = secret ? (set ? "Set, and kept secret" : "Empty") : h("code", "clamped", written(value));
-    return row(key, shown, iconButton("edit", `Edit ${key}`, edit), iconButton("remove", `Remove ${key}`, remove));
+    return row(
+      key.split(/(?<=[._:])/).flatMap((part) => [part, h("wbr")]),
+      shown,
+      iconButton("edit", `Edit ${key}`, edit),
+      iconButton("remove", `Remove ${key}`, remove),
+    );
   }
 
   const content = loaded(async () => {

@@ -58,7 +58,7 @@ export const answer = (text) => h("div", "answer", markdown(text));
 export function step(name, subject, input) {
   const mark = h("span", "mark", icon("tool"));
   const body = h("div", "stack", input && h("pre", { class: "output", tabindex: 0 }, input));
-  const summary = h("summary", {}, mark, h("strong", {}, name), h("code", "clipped", subject), icon("next"));
+  const summary = h("summary", {}, mark, h("strong", {}, name), subject && h("code", "clipped", subject), icon("next"));
   return Object.assign(h("details", "step", summary, body), {
     start: () => fill(mark, h("span", { class: "spinner", role: "img", "aria-label": "Running" })),
     /** @param {string} output */
