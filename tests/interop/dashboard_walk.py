@@ -98,6 +98,7 @@ def chat(page: Page) -> None:
     expect(page.locator(".answer").last).to_contain_text("Once upon a time")
     press(page, "Stop")
     answered(page, "Stopped")
+    expect(page.locator(".transcript").get_by_text("Stopped.", exact=True)).to_have_count(1)
 
     write(page, "/whoami")
     expect(page.locator(".reply").last).to_contain_text("owner")
@@ -195,7 +196,7 @@ def walk() -> None:
             press(page, "Log out")
             page.get_by_label("Link or token").fill(LINK)
             press(page, "Log in")
-            go(page, "Chat")
+            expect(page.get_by_role("heading", level=1)).to_have_text(PAGES[-1])
         except Exception:
             print(f"At {page.url}, with errors {errors}:\n{page.inner_text('body')}", file=sys.stderr)
             raise
