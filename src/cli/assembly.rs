@@ -138,6 +138,7 @@ impl Assembly {
         let hub = Hub::from_config(&config, bench.skills.clone());
         commands.push(hub::command(hub, config.secrets()));
         conversation::commands::add_quick(&mut commands, &config, &bench);
+        super::chat::read_settings(&config);
         Ok(Self {
             conversations: Conversations::new(&config, workshop, commands),
             gateway: setup,

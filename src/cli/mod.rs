@@ -5,6 +5,7 @@ mod ask;
 mod assembly;
 mod auth;
 mod backup;
+mod chat;
 mod completions;
 mod config;
 mod cron;
@@ -59,9 +60,8 @@ struct Arguments {
     /// Print the answer to one prompt; `-` reads stdin
     #[arg(short = 'z', long = "oneshot", value_name = "PROMPT", allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// With -z: skip approvals, but keep the sandbox
-    #[arg(long, requires = "prompt")]
-    yolo: bool,
+    #[command(flatten)]
+    options: chat::Options,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -79,6 +79,8 @@ enum Command {
         #[arg(long)]
         reset: bool,
     },
+    /// Chat here, and work on this folder; also just `petasos`
+    Chat(Box<chat::Command>),
     /// Show what is wrong, and how the gateway and its platforms are doing
     Status {
         #[arg(long)]
@@ -164,17 +166,24 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { profile, prompt, yolo, command }: Arguments) -> Result<(), Failure> {
+fn run(Arguments { profile, prompt, options, command }: Arguments) -> Result<(), Failure> {
     // For a command that needs root's rights for a part of its work.
     let home_as_caller = || Home::locate(profile.as_deref());
     let home = || home_as_caller().and_then(|home| home.become_its_user().map(|()| home));
     match (command, prompt) {
-        (None, Some(prompt)) => one_shot::run(&home()?, prompt, yolo),
-        (None, None) => output::line(help::interface().render_help()),
+        (None, Some(prompt)) if !options.go_beyond_yolo() => one_shot::run(&home()?, prompt, options.yolo),
+        (None, prompt) if prompt.is_some() || chat::is_at_terminal() => {
+            chat::Command::bare(options, prompt).run(&home()?)
+        }
+        (_, None) if options.are_given() => {
+            Err(Failure::Usage("these options are the chat's: put them after `petasos chat`".to_owned()))
+        }
+        (None, _) => output::line(help::interface().render_help()),
         (Some(_), Some(_)) => {
             Err(Failure::Usage("-z takes a prompt and no subcommand: put the prompt in quotes".to_owned()))
         }
         (Some(command), None) => match command {
+            Command::Chat(command) => command.run(&home()?),
             Command::Model(command) => command.run(&home()?),
             Command::Auth(command) => command.run(&home()?),
             Command::Gateway(command) => command.run(&home_as_caller()?),

@@ -45,7 +45,7 @@ pub(super) fn run(home: &Home, prompt: String, yolo: bool) -> Result<(), Failure
     ended.failure().map_or(Ok(()), |failure| Err(Failure::Other(failure)))
 }
 
-fn read_stdin() -> Result<String, Failure> {
+pub(super) fn read_stdin() -> Result<String, Failure> {
     let mut prompt = String::new();
     match std::io::stdin().take(LONGEST_PROMPT + 1).read_to_string(&mut prompt) {
         Ok(length) if length as u64 <= LONGEST_PROMPT => Ok(prompt),

@@ -57,6 +57,16 @@ struct TranscriptTurn {
     ended_at: Option<Timestamp>,
 }
 
+impl Transcript {
+    /// What was typed and answered, without tools. `true` marks a person's words.
+    pub(crate) fn into_dialogue(self) -> impl Iterator<Item = (bool, String)> {
+        let is_said = |message: &TranscriptMessage| {
+            message.active && message.tool_call_id.is_none() && !message.content.trim().is_empty()
+        };
+        self.messages.into_iter().filter(is_said).map(|message| (message.role == "user", message.content))
+    }
+}
+
 impl Store {
     pub(crate) fn history(&self, session: &Session) -> Result<Vec<Message>, StoreError> {
         self.database.read(|db| {

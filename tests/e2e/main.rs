@@ -65,6 +65,7 @@ mod spend;
 mod streams;
 mod telegram;
 mod terminal;
+mod terminal_chat;
 mod tools;
 mod toolsets;
 mod web;

@@ -225,6 +225,11 @@ impl Visit {
         self.send(post, key, self.visitor.commands, self.visitor.busy).await
     }
 
+    /// As [`Self::say`], in another mode than the visitor's usual one.
+    pub(crate) async fn say_while_busy(&self, post: Post, busy: BusyMode) -> Result<Taken, VisitError> {
+        self.send(post, None, self.visitor.commands, busy).await
+    }
+
     pub(crate) async fn say_text(&self, text: &str) -> Result<Taken, VisitError> {
         self.say(Post { text: text.to_owned(), ..Post::default() }, None).await
     }
