@@ -87,6 +87,15 @@ impl Jobs {
                 self.schedule_after(job, last_run, now);
                 complete_if_spent(job, now);
             }
+            // Hermes moves a job on as a run begins, and records the run only when it ends.
+            Some((_, record))
+                if self.time_in(&record["next_run_at"]) > Some(next)
+                    && self
+                        .hermes_schedule(&record["schedule"], now)
+                        .is_ok_and(|same| same == job.plan.schedule) =>
+            {
+                job.next_run_at = self.time_in(&record["next_run_at"]);
+            }
             _ => return false,
         }
         true

@@ -120,7 +120,7 @@ fn split(text: &str) -> Result<(&str, &str), Flaw> {
         end += line.len();
         (line, end)
     });
-    if !lines.find(|(line, _)| !line.trim().is_empty()).is_some_and(|(line, _)| line.trim_end() == "---") {
+    if lines.find(|(line, _)| !line.trim().is_empty()).is_none_or(|(line, _)| line.trim_end() != "---") {
         // Its filters would be lost unseen.
         let top: Vec<String> = text.lines().take(8).map(|line| line.trim_start().to_lowercase()).collect();
         let has = |key| top.iter().any(|line| line.starts_with(key));

@@ -171,4 +171,10 @@ async fn jobs_stand_where_they_stood_and_get_their_creators_rights() {
         ["2090-01-01T12:00:00+01:00"; 2]
     );
     assert_eq!([&found["edited"]["prompt"], &found["dropped"]["state"]], ["Changed here.", "completed"]);
+
+    // It is killed in the middle of the next run.
+    jobs[1]["next_run_at"] = "2090-01-01T12:00:00Z".into();
+    this.write("cron/jobs.json", json!(jobs).to_string());
+    this.import().await.success();
+    assert_eq!(this.jobs().await["edited"]["next_run_at"], "2090-01-01T13:00:00+01:00");
 }
