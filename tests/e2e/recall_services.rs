@@ -1,7 +1,7 @@
 //! Honcho and Supermemory beside real turns.
 
 #[path = "../../src/knowledge/recall/remote/tests/fakes.rs"]
-mod fakes;
+pub(crate) mod fakes;
 
 use serde_json::json;
 

@@ -1,8 +1,5 @@
 //! Linking and forgetting that fail midway, and are run again.
 
-#[path = "../../../src/knowledge/recall/remote/tests/fakes.rs"]
-mod fakes;
-
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
@@ -11,6 +8,7 @@ use serde_json::json;
 
 use super::{BOB_D, BOB_T, files_with, on_two_platforms, saves, uses};
 use crate::harness::{ADA, BOB, Discord, Platform, Words, World, eventually};
+use crate::recall_services::fakes;
 
 #[tokio::test]
 async fn a_link_that_is_cut_short_loses_nothing_and_can_be_finished() {
