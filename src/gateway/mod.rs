@@ -248,6 +248,7 @@ impl Gateway {
             // Read first, or a question could expire between the two unseen.
             let expiry = self.persistently(Store::next_expiry).await.flatten();
             self.wake_all().await;
+            self.persistently(Store::abandon_orphans).await;
             self.conversations.evict_idle_agents();
             self.holds.retain(|_, until| *until > Instant::now());
             if upkeep_due <= Instant::now() {

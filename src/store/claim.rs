@@ -90,7 +90,7 @@ impl Store {
                     return Ok(Claimed::Nothing);
                 }
             }
-            let Some(next) = next_letter(db, lane, false)? else { return Ok(Claimed::Nothing) };
+            let Some(next) = next_letter(db, lane, process, false)? else { return Ok(Claimed::Nothing) };
             match next.kind {
                 LetterKind::Message | LetterKind::Steer | LetterKind::Queued => {
                     self.begin(db, lane, next, process, terms)
@@ -105,7 +105,9 @@ impl Store {
     /// The next command that runs beside the lane.
     pub(crate) fn claim_express(&self, lane: &SessionKey) -> Result<Option<TakenCommand>, StoreError> {
         self.database.write(Commit::Unsynced, |db| {
-            next_letter(db, lane, true)?.map(|next| take_command(db, lane, next)).transpose()
+            next_letter(db, lane, self.presence.name(), true)?
+                .map(|next| take_command(db, lane, next))
+                .transpose()
         })
     }
 
@@ -237,12 +239,17 @@ struct NextLetter {
     withdrawn: bool,
 }
 
-fn next_letter(db: &Connection, lane: &SessionKey, express: bool) -> Result<Option<NextLetter>, StoreError> {
+fn next_letter(
+    db: &Connection,
+    lane: &SessionKey,
+    process: &str,
+    express: bool,
+) -> Result<Option<NextLetter>, StoreError> {
     db.one(
         "SELECT id, kind, letter, attended, state = 'taken' AS taken, state = 'withdrawn' AS withdrawn FROM inbox
-         WHERE lane = ? AND letter IS NOT NULL AND (kind = 'express') = ?
+         WHERE lane = ? AND letter IS NOT NULL AND (kind = 'express') = ? AND (process IS NULL OR process = ?)
          ORDER BY kind != 'urgent', id LIMIT 1",
-        params![lane.as_str(), express],
+        params![lane.as_str(), express, process],
         |row| {
             Ok(NextLetter {
                 id: LetterId(row.get("id")?),

@@ -19,6 +19,10 @@ impl Presence {
         Self { folder, name, lock: Mutex::new(None) }
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The name under which this process claims turns.
     pub(super) fn announce(&self) -> Result<&str, StoreError> {
         let mut lock = self.lock.lock().unwrap_or_else(PoisonError::into_inner);

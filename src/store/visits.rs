@@ -12,13 +12,23 @@ pub(crate) struct SpendMark(i64);
 
 impl Store {
     /// With `history`, a letter that is stored begins a new session, in which that stands before it.
+    /// An attended letter is this process's alone, and is refused while another has work in its lane.
     pub(crate) fn accept_after(
         &self,
         history: Option<&[Message]>,
         arrival: &Arrival,
     ) -> Result<Accepted, StoreError> {
+        let attendant = arrival.attended.then(|| self.presence.announce()).transpose()?;
+        if arrival.attended {
+            self.abandon_orphans()?;
+        }
         self.database.write(Commit::Synced, |db| {
+            attendant.map_or(Ok(()), |process| ensure_free(db, &arrival.lane, process))?;
             let accepted = inbox::accept(db, arrival)?;
+            if let (Accepted::Stored { .. }, Some(process)) = (accepted, attendant) {
+                let sql = "UPDATE inbox SET process = ? WHERE account = ? AND event = ?";
+                db.run(sql, [process, arrival.account.as_str(), arrival.event.as_str()])?;
+            }
             if let (Accepted::Stored { .. }, Some(history)) = (accepted, history) {
                 let session = sessions::start(db, &arrival.letter.envelope, &arrival.lane)?;
                 history.iter().try_for_each(|message| add_given(db, &session.id, message))?;
@@ -45,9 +55,16 @@ impl Store {
         Ok(key.map(SessionKey::new))
     }
 
+    /// Without what another local gateway attends.
     pub(crate) fn lane_has_work(&self, lane: &SessionKey) -> Result<bool, StoreError> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM inbox WHERE lane = ? AND letter IS NOT NULL)";
-        Ok(self.database.read(|db| db.count(sql, [lane.as_str()]))? > 0)
+        let sql = "SELECT EXISTS (SELECT 1 FROM inbox
+                   WHERE lane = ? AND letter IS NOT NULL AND (process IS NULL OR process = ?))";
+        Ok(self.database.read(|db| db.count(sql, [lane.as_str(), self.presence.name()]))? > 0)
+    }
+
+    /// Fails with [`StoreError::SessionBusy`] if the daemon or another local gateway has work in `lane`.
+    pub(crate) fn ensure_lane_free(&self, lane: &SessionKey) -> Result<(), StoreError> {
+        self.database.read(|db| ensure_free(db, lane, self.presence.name()))
     }
 
     pub(crate) fn latest_spend(&self) -> Result<SpendMark, StoreError> {
@@ -76,30 +93,52 @@ impl Store {
         sums.map(Option::unwrap_or_default)
     }
 
-    /// Sets aside what waits in a local gateway's lane, and returns the turn that must now stop.
+    /// Sets aside this process's letters that wait in `lane`, and returns its turn that must now stop.
     pub(crate) fn withdraw_attended(&self, lane: &SessionKey) -> Result<Option<TurnId>, StoreError> {
+        let own = [lane.as_str(), self.presence.name()];
         self.database.write(Commit::Unsynced, |db| {
-            db.run(&format!("{SET_ASIDE} AND state = 'waiting'"), [lane.as_str()])?;
-            let sql = "UPDATE turns SET must_stop = 1 WHERE lane = ? AND state != 'ended' AND attended RETURNING id";
-            Ok(db.value(sql, [lane.as_str()])?.map(TurnId))
+            db.run(&format!("{SET_ASIDE} AND state = 'waiting'"), own)?;
+            let sql = format!("UPDATE turns SET must_stop = 1 WHERE {OPEN_TURN} RETURNING id");
+            Ok(db.value(&sql, own)?.map(TurnId))
         })
     }
 
     /// Closes whatever has not ended by itself since.
     pub(crate) fn abandon_attended(&self, lane: &SessionKey) -> Result<(), StoreError> {
-        self.database.write(Commit::Unsynced, |db| {
-            let sql = "SELECT id, session_id FROM turns WHERE lane = ? AND state != 'ended' AND attended";
-            let open = db.one(sql, [lane.as_str()], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
-            if let Some((turn, session)) = open {
-                journal::close_turn(db, TurnId(turn), &SessionId::new(session), ExitReason::Abandoned, None)?;
-            }
-            db.run(SET_ASIDE, [lane.as_str()]).map(drop)
-        })
+        self.database.write(Commit::Unsynced, |db| abandon(db, [lane.as_str(), self.presence.name()]))
+    }
+
+    /// Closes the turns and letters of local gateways that were killed.
+    pub(crate) fn abandon_orphans(&self) -> Result<(), StoreError> {
+        let sql = "SELECT DISTINCT lane, process FROM inbox INDEXED BY open_letters
+                   WHERE letter IS NOT NULL AND process IS NOT NULL";
+        let held: Vec<(String, String)> =
+            self.database.read(|db| db.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?))))?;
+        for (lane, process) in held.iter().filter(|(_, process)| !self.presence.lives(process)) {
+            self.database.write(Commit::Unsynced, |db| abandon(db, [lane.as_str(), process.as_str()]))?;
+        }
+        Ok(())
     }
 }
 
-const SET_ASIDE: &str =
-    "UPDATE inbox SET state = 'set_aside', letter = NULL WHERE lane = ? AND letter IS NOT NULL AND attended";
+/// Both take a lane and a process.
+const SET_ASIDE: &str = "UPDATE inbox SET state = 'set_aside', letter = NULL WHERE lane = ? AND letter IS NOT NULL AND process = ?";
+const OPEN_TURN: &str = "lane = ? AND state != 'ended' AND attended AND process = ?";
+
+fn abandon(db: &Connection, lane_and_process: [&str; 2]) -> Result<(), StoreError> {
+    let sql = format!("SELECT id, session_id FROM turns WHERE {OPEN_TURN}");
+    let open = db.one(&sql, lane_and_process, |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
+    if let Some((turn, session)) = open {
+        journal::close_turn(db, TurnId(turn), &SessionId::new(session), ExitReason::Abandoned, None)?;
+    }
+    db.run(SET_ASIDE, lane_and_process).map(drop)
+}
+
+fn ensure_free(db: &Connection, lane: &SessionKey, process: &str) -> Result<(), StoreError> {
+    let sql =
+        "SELECT EXISTS (SELECT 1 FROM inbox WHERE lane = ? AND letter IS NOT NULL AND process IS NOT ?)";
+    if db.count(sql, [lane.as_str(), process])? > 0 { Err(StoreError::SessionBusy) } else { Ok(()) }
+}
 
 /// It belongs to no turn.
 fn add_given(db: &Connection, session: &SessionId, message: &Message) -> Result<(), StoreError> {

@@ -175,7 +175,7 @@ async fn a_local_gateway_leaves_nothing_behind() {
     local.close().await;
 
     let assembly = stage.assembly();
-    assert!(!assembly.store().lane_has_work(&lane).unwrap());
+    assembly.store().ensure_lane_free(&lane).unwrap();
     assert_eq!(assembly.store().session_health(&session).unwrap().working_since, None);
     assert_eq!(stage.requests.lock().unwrap().len(), 1);
 }

@@ -133,9 +133,9 @@ impl Gateway {
 
     fn receive(&self, mut visitor: Visitor) -> Result<Visit, VisitError> {
         let opening = std::mem::replace(&mut visitor.opening, Opening::Lane);
-        // Another process would be robbed of its letters.
-        if self.is_local && !self.watchers.knows(&visitor.lane) && self.store.lane_has_work(&visitor.lane)? {
-            return Err(VisitError::Busy);
+        if self.is_local {
+            self.store.abandon_orphans()?;
+            self.store.ensure_lane_free(&visitor.lane)?;
         }
         if let Opening::Session(id) = &opening {
             visitor.lane = self.lane_for(id, &visitor)?;

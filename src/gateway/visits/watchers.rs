@@ -59,10 +59,6 @@ impl Watchers {
         self.0.remove_if(lane, |_, watched| watched.watchers.is_empty()).is_some()
     }
 
-    pub(super) fn knows(&self, lane: &SessionKey) -> bool {
-        self.0.contains_key(lane)
-    }
-
     pub(super) fn lanes(&self) -> Vec<(SessionKey, Envelope)> {
         self.0.iter().map(|watched| (watched.key().clone(), watched.envelope.clone())).collect()
     }
