@@ -23,7 +23,7 @@ mod web;
 use std::sync::Arc;
 
 pub(crate) use bench::{Bench, Place};
-pub(crate) use files::{Passage, passages};
+pub(crate) use files::{Passage, REPLACED, passages};
 pub(crate) use gate::{Cleared, Verdict};
 pub(crate) use listing::commands;
 pub(crate) use registry::{Offer, Registry};

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{ADA, LongCommand, Reply, Rpc, Words, World, model};
+use crate::harness::{ADA, LongCommand, Reply, Rpc, Words, World, eventually, model};
 
 /// Risky by the look of it, and harmless.
 const RISKY: &str = "echo ran >> runs; rm -rf scratch";
@@ -178,7 +178,11 @@ async fn a_prompt_brings_images_and_files_and_the_editors_servers_are_declined_a
     sent.has("data:image/png;base64,iVBOR").has("/project/a b.rs").has("fn unsaved").has("/project/c.rs");
     said(&zed).has("tracker").has("petasos mcp add").has("The key is").lacks(model::KEY);
     assert!(!folder.path().join("started").exists());
-    updates(&zed, "available_commands_update")[0].to_string().has("compress").lacks("\"approve\"");
+    updates(&zed, "available_commands_update")[0]
+        .to_string()
+        .has("compress")
+        .lacks("\"approve\"")
+        .lacks("\"background\"");
     assert_eq!(prompt(&mut zed, &id, "/status").await, "end_turn");
     said(&zed).has(model::NAME).lacks("tracker");
 }
@@ -193,10 +197,18 @@ async fn the_models_question_ends_the_prompt_and_the_next_answers_it() {
 
     assert_eq!(prompt(&mut zed, &id, "Paint it").await, "end_turn");
     said(&zed).has("Which colour?");
+    assert_eq!(prompt(&mut zed, &id, "/status").await, "end_turn");
+    said(&zed).has(model::NAME);
     assert_eq!(prompt(&mut zed, &id, "2").await, "end_turn");
 
     said(&zed).has("So be it.");
     world.model.last_request().result().has("answered: Teal");
+
+    world.model.will_call("clarify", json!({"question": "Which brush?"}));
+    prompt(&mut zed, &id, "Go on").await;
+    zed.result("session/close", json!({"sessionId": id})).await;
+    let last = eventually("the turn's end", async || world.exit_reasons().await.into_iter().nth(1)).await;
+    last.has("stopped");
 }
 
 #[tokio::test]
@@ -231,4 +243,69 @@ async fn limits_and_failures_have_their_stop_reason_or_error() {
         Reply::call("search_files", json!({"pattern": request.messages().len().to_string()}))
     });
     assert_eq!(prompt(&mut zed, &id, "Look for ever").await, "max_turn_requests");
+}
+
+#[tokio::test]
+async fn a_replaced_file_is_not_left_showing_as_new() {
+    let (world, folder) = (World::stopped().await, TempDir::new().unwrap());
+    let mut zed = editor(&world).await;
+    let id = session(&mut zed, folder.path()).await;
+    world.model.will_call("write_file", json!({"path": "notes.txt", "content": "first"}));
+    world.model.will_call("write_file", json!({"path": "notes.txt", "content": "second"}));
+    world.model.will_say("Written.");
+
+    prompt(&mut zed, &id, "Write twice").await;
+
+    let ends = updates(&zed, "tool_call_update");
+    assert_eq!(ends[0].get("content"), None);
+    ends[1]["content"].to_string().has("Replaced all of").has("second");
+}
+
+#[tokio::test]
+async fn a_killed_agent_leaves_nothing_running_or_open() {
+    for loads in [true, false] {
+        let mut world = World::stopped().await;
+        let (mut command, folder) = (LongCommand::new(&world.home), world.home.path("workspace"));
+        let mut zed = editor(&world).await;
+        let id = session(&mut zed, &folder).await;
+        world.model.will(command.call());
+        zed.request("session/prompt", words(&id, "Work")).await;
+        command.started().await;
+
+        zed.kill().await;
+
+        command.ended().await;
+        if loads {
+            let mut zed = editor(&world).await;
+            zed.result("session/load", json!({"sessionId": id, "cwd": folder})).await;
+            world.model.will_say("Here.");
+            assert_eq!(prompt(&mut zed, &id, "Hello?").await, "end_turn");
+        } else {
+            world.daemon.start().await;
+        }
+        let first =
+            eventually("the turn's end", async || world.exit_reasons().await.into_iter().next()).await;
+        assert_eq!((first.as_str(), command.runs(&world.home)), ("abandoned", 1));
+    }
+}
+
+#[tokio::test]
+async fn a_second_window_neither_joins_nor_ends_the_turn_of_the_first() {
+    let world = World::stopped().await;
+    let (mut command, folder) = (LongCommand::new(&world.home), world.home.path("workspace"));
+    let (mut first, mut second) = (editor(&world).await, editor(&world).await);
+    let id = session(&mut first, &folder).await;
+    prompt(&mut first, &id, "Hello").await;
+    second.result("session/load", json!({"sessionId": id, "cwd": folder})).await;
+    world.model.will(command.call());
+    world.model.will_say("Finished.");
+    first.request("session/prompt", words(&id, "Work")).await;
+    command.started().await;
+
+    assert_eq!(second.error_code("session/prompt", words(&id, "Me too")).await, -32603);
+    second.close().await;
+
+    command.finish(&world.home);
+    assert_eq!(first.next().await["result"]["stopReason"], "end_turn");
+    world.model.last_request().has("the work is done").lacks("Me too");
 }

@@ -55,6 +55,13 @@ async fn an_added_tool_passes_the_gate() {
     result_of(&agent, json!({"item": "hats"})).has("the only item");
     result_of(&agent, json!({})).has("item").lacks("the only item");
 
+    let broken = Tool::new("stock", "", json!({"type": "object"}), |_| panic!("a bug in the program"));
+    let agent = open(&world, vec![broken]).unwrap();
+    let mut conversation = agent.conversation().unwrap();
+    world.model.will_call("stock", json!({}));
+    conversation.ask("Count").unwrap_err();
+    conversation.ask("Still there?").unwrap().has("Still there?");
+
     world.home.set("platform_toolsets.library", json!(["file"]));
     let agent = open(&world, vec![stock("stock")]).unwrap();
     result_of(&agent, json!({"item": "sandals"})).has("turned off");
@@ -63,7 +70,7 @@ async fn an_added_tool_passes_the_gate() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn an_unfit_tool_or_home_is_refused_with_the_reason() {
     let world = World::stopped().await;
-    let refusal = |tools| open(&world, tools).err().unwrap();
+    let refusal = |tools| open(&world, tools).unwrap_err();
 
     refusal(vec![stock("two words")]).has("letters");
     refusal(vec![stock("stock"), stock("stock")]).has("twice");

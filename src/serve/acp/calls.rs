@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::domain::{ToolCall, text};
-use crate::tools::{Passage, passages};
+use crate::tools::{Passage, REPLACED, passages};
 
 const LONGEST_RESULT: usize = 20_000;
 
@@ -39,12 +39,17 @@ pub(super) fn begun(id: &str, call: &ToolCall, cwd: &Path) -> Value {
 }
 
 /// New content replaces the old, so an edit that worked sends none, and keeps its diff.
-pub(super) fn ended(id: &str, tool: &str, result: &str, failed: bool) -> Value {
+pub(super) fn ended(id: &str, call: &ToolCall, result: &str, failed: bool) -> Value {
     let status = if failed { "failed" } else { "completed" };
     let mut update = json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": status});
-    if failed || kind(tool) != "edit" {
-        update["content"] =
-            content(&text::code_block(&text::shorten(result, LONGEST_RESULT).replace("\r\n", "\n")));
+    let block = |words: &str| text::code_block(&text::shorten(words, LONGEST_RESULT).replace("\r\n", "\n"));
+    if failed || kind(&call.name) != "edit" {
+        update["content"] = content(&block(result));
+    } else if call.name == "write_file" && result.starts_with(REPLACED) {
+        // Its diff said that the file was new, and the old text is gone by now.
+        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let written = block(arguments["content"].as_str().unwrap_or_default());
+        update["content"] = content(&format!("{}\n\n{written}", text::literal(result)));
     }
     update
 }

@@ -35,7 +35,8 @@ const MOST_SESSIONS: usize = 1000;
 const ORDERS_WAITING: usize = 8;
 const LAST_WORDS: Duration = Duration::from_millis(500);
 /// The editor has its own controls for these, or they concern a chat.
-const UNLISTED: [&str; 8] = ["approve", "deny", "answer", "stop", "queue", "steer", "start", "sethome"];
+const UNLISTED: [&str; 9] =
+    ["background", "approve", "deny", "answer", "stop", "queue", "steer", "start", "sethome"];
 
 /// The agent as it works in one folder.
 pub(crate) struct Workplace {

@@ -39,6 +39,8 @@ pub(super) struct Session {
     caveat: Option<String>,
     prompt: Option<Underway>,
     approval: Option<Approval>,
+    /// The model has asked, and its turn waits between two prompts.
+    awaits_answer: bool,
 }
 
 struct Underway {
@@ -61,7 +63,15 @@ impl Session {
         visit: Visit,
         caveat: Option<String>,
     ) -> Self {
-        Self { place, visit, view: View::new(id, peer), caveat, prompt: None, approval: None }
+        Self {
+            place,
+            visit,
+            view: View::new(id, peer),
+            caveat,
+            prompt: None,
+            approval: None,
+            awaits_answer: false,
+        }
     }
 
     pub(super) async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
@@ -97,6 +107,10 @@ impl Session {
                 }
             }
             Order::Close(request) => {
+                // Else the turn would go on unseen when its question expires.
+                if self.awaits_answer && self.prompt.is_none() {
+                    self.visit.stop().await.ok();
+                }
                 self.cancel().await;
                 self.respond().await;
                 self.view.peer.answer(request, Ok(json!({}))).await;
@@ -173,21 +187,28 @@ impl Session {
             }
             Happening::Result { id, text, failed } => self.view.result(&id, &text, failed).await,
             Happening::Settled { token, .. } => {
-                drop(self.approval.take_if(|approval| approval.token == token))
+                self.approval.take_if(|approval| approval.token == token);
+                self.awaits_answer = false;
             }
             Happening::Ended(ended) => self.ended(ended).await,
             Happening::Idle => self.respond().await,
             // The editor shows a stop in its own way.
             _ if cancelled => {}
             Happening::Discard => self.view.discard().await,
-            Happening::Notice { markdown } | Happening::Said { markdown, .. } => {
-                self.view.paragraph(&markdown).await
+            Happening::Notice { markdown } => self.view.paragraph(&markdown).await,
+            Happening::Said { markdown, .. } => {
+                self.view.paragraph(&markdown).await;
+                // A lane with a waiting turn does not fall idle.
+                if self.awaits_answer {
+                    self.respond().await;
+                }
             }
             Happening::Question { token, markdown, buttons, need: Need::Command(command), .. } => {
                 self.ask(token, &markdown, buttons.concat(), &command).await;
             }
             // Nobody can type while a prompt is under way. The turn waits for the next one.
             Happening::Question { markdown, .. } => {
+                self.awaits_answer = true;
                 self.view.paragraph(&markdown).await;
                 self.respond().await;
             }

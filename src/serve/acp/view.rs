@@ -73,7 +73,7 @@ impl View {
     pub(super) async fn result(&mut self, call: &str, text: &str, failed: bool) {
         if let Some(at) = self.open.iter().position(|(_, open)| open.id == call) {
             let (id, call) = self.open.remove(at);
-            self.update(calls::ended(&id, &call.name, text, failed)).await;
+            self.update(calls::ended(&id, &call, text, failed)).await;
         }
     }
 
@@ -107,7 +107,7 @@ impl View {
     pub(super) async fn end_turn(&mut self) {
         self.streamed.clear();
         for (id, call) in std::mem::take(&mut self.open) {
-            self.update(calls::ended(&id, &call.name, "The turn ended without its result.", true)).await;
+            self.update(calls::ended(&id, &call, "The turn ended without its result.", true)).await;
         }
     }
 }

@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use self::checkpoints::Checkpoints;
 pub(crate) use self::patch::{Passage, passages};
+pub(crate) use self::write::REPLACED;
 use super::{Bench, Kit, Place};
 use crate::config::Config;
 use crate::domain::{Footprint, ToolContext, ToolError};

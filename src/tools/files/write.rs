@@ -12,6 +12,9 @@ use crate::domain::{Footprint, Role, Tool, ToolContext, ToolError, ToolSpec};
 use crate::sandbox::Access;
 use crate::tools::Bench;
 
+/// How the result begins if there was such a file.
+pub(crate) const REPLACED: &str = "Replaced all of";
+
 pub(super) struct WriteFile {
     pub(super) bench: Bench,
     pub(super) checkpoints: Arc<Checkpoints>,
@@ -60,9 +63,13 @@ impl Tool for WriteFile {
         let place = self.bench.place(context)?;
         let path = place.resolve(&path);
         let real = place.space.locate(&path, Access::Write)?;
-        let report = format!("Wrote {} bytes to {}.", content.len(), shown(&place, &path));
         let watch = Watch::new(&context.cancel);
         let history = self.checkpoints.open(&place.space, &watch)?;
+        let (name, size) = (shown(&place, &path), content.len());
+        let report = match place.space.open(&real) {
+            Ok(_) => format!("{REPLACED} {name} with {size} bytes."),
+            Err(_) => format!("Wrote {size} bytes to {name}."),
+        };
         history.apply("write_file", vec![Change::text(real, Some(content), None)])?;
         Ok(report)
     }

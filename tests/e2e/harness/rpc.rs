@@ -63,6 +63,10 @@ impl Rpc {
         self.next().await["error"]["code"].take()
     }
 
+    pub async fn kill(mut self) {
+        self.child.kill().await.unwrap();
+    }
+
     /// Closes stdin, and expects a clean exit.
     pub async fn close(mut self) {
         drop(self.child.stdin.take());
