@@ -1,11 +1,8 @@
 //! Sessions and messages a page at a time, for whoever runs the machine. Nothing here is masked.
 
-use std::fmt;
-use std::str::FromStr;
-
 use petasos_adapter::Post;
 use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::columns::{Columns, Sql};
 use super::{Session, Store, StoreError, sessions};
@@ -18,32 +15,14 @@ pub(crate) struct Page<T, Cursor> {
     pub(crate) next: Option<Cursor>,
 }
 
-/// A place in the list of sessions. Unlike an offset, it stays put when sessions come and go.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub(crate) struct SessionCursor {
-    active_at: i64,
-    id: String,
-}
-
 #[derive(Default)]
 pub(crate) struct SessionQuery {
     pub(crate) scope: Option<Scope>,
     pub(crate) source: Option<String>,
     /// Part of a title, or the start of an id.
     pub(crate) title: Option<String>,
-    pub(crate) after: Option<SessionCursor>,
     pub(crate) offset: u32,
     pub(crate) limit: u32,
-}
-
-#[derive(Serialize)]
-pub(crate) struct ListedSession {
-    #[serde(flatten)]
-    pub(crate) session: Session,
-    pub(crate) message_count: u32,
-    /// It has a turn that has not ended.
-    pub(crate) working: bool,
 }
 
 #[derive(Serialize)]
@@ -74,37 +53,6 @@ impl<T, Cursor> Page<T, Cursor> {
     }
 }
 
-impl fmt::Display for SessionCursor {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.{}", self.active_at, self.id)
-    }
-}
-
-impl FromStr for SessionCursor {
-    type Err = &'static str;
-
-    fn from_str(written: &str) -> Result<Self, Self::Err> {
-        let parts = written.split_once('.');
-        let cursor =
-            parts.and_then(|(time, id)| Some(Self { active_at: time.parse().ok()?, id: id.to_owned() }));
-        cursor.ok_or("that is no cursor: give the one that came with the page before")
-    }
-}
-
-impl From<SessionCursor> for String {
-    fn from(cursor: SessionCursor) -> Self {
-        cursor.to_string()
-    }
-}
-
-impl TryFrom<String> for SessionCursor {
-    type Error = &'static str;
-
-    fn try_from(written: String) -> Result<Self, Self::Error> {
-        written.parse()
-    }
-}
-
 impl Store {
     /// By its whole id, in any scope. Never for a tool or a chat command.
     pub(crate) fn session_named(&self, id: &str) -> Result<Option<Session>, StoreError> {
@@ -122,37 +70,20 @@ impl Store {
         self.database.read(|db| db.all(sql, [Scope::owner().as_str()], read))
     }
 
-    /// The latest first.
-    pub(crate) fn session_page(
-        &self,
-        query: &SessionQuery,
-    ) -> Result<Page<ListedSession, SessionCursor>, StoreError> {
-        // The inner query reads the index alone unless a title is asked for, so an offset is cheap too.
-        let sql = "SELECT *,
-                (SELECT count(*) FROM messages WHERE session_id = sessions.id AND undone_in IS NULL) AS messages,
-                id IN (SELECT session_id FROM turns INDEXED BY open_turns WHERE state != 'ended') AS working
-            FROM sessions WHERE rowid IN (
+    /// The latest first. The next page is named by its offset.
+    pub(crate) fn session_page(&self, query: &SessionQuery) -> Result<Page<Session, u32>, StoreError> {
+        // The inner query reads the index alone unless a title is asked for, so an offset is cheap.
+        let sql = "SELECT * FROM sessions WHERE rowid IN (
                 SELECT rowid FROM sessions INDEXED BY sessions_by_activity
-                WHERE (active_at, id) < (?1, ?2) AND (?3 IS NULL OR scope = ?3) AND (?4 IS NULL OR source = ?4)
-                  AND (?5 IS NULL OR instr(id, ?5) = 1 OR instr(lower(title), lower(?5)))
-                ORDER BY active_at DESC, id DESC LIMIT ?6 + 1 OFFSET ?7)
+                WHERE (?1 IS NULL OR scope = ?1) AND (?2 IS NULL OR source = ?2)
+                  AND (?3 IS NULL OR instr(id, ?3) = 1 OR instr(lower(title), lower(?3)))
+                ORDER BY active_at DESC, id DESC LIMIT ?4 + 1 OFFSET ?5)
             ORDER BY active_at DESC, id DESC";
-        let SessionQuery { scope, source, title, after, offset, limit } = query;
-        let (time, id) = after.as_ref().map_or((i64::MAX, ""), |after| (after.active_at, &after.id));
+        let SessionQuery { scope, source, title, offset, limit } = query;
         let scope = scope.as_ref().map(Scope::as_str);
-        let rows = self.database.read(|db| {
-            db.all(sql, params![time, id, scope, source, title, limit, offset], |row| {
-                Ok(ListedSession {
-                    session: sessions::read(row)?,
-                    message_count: row.get("messages")?,
-                    working: row.get("working")?,
-                })
-            })
-        })?;
-        Ok(Page::cut(rows, *limit, |ListedSession { session, .. }| SessionCursor {
-            active_at: session.active_at.timestamp_millis(),
-            id: session.id.to_string(),
-        }))
+        let values = params![scope, source, title, limit, offset];
+        let rows = self.database.read(|db| db.all(sql, values, sessions::read))?;
+        Ok(Page::cut(rows, *limit, |_| offset.saturating_add(*limit)))
     }
 
     /// The latest of the history before the message `before`, in the order in which they were written.

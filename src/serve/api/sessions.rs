@@ -3,17 +3,16 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::exchange::{Caller, INSTRUCTIONS, session_id};
 use super::{input, reaches, seconds};
 use crate::domain::{Envelope, Scope, ToolCall, text};
-use crate::serve::http::{ApiError, App, Entrance, Json, Path, Query};
+use crate::serve::http::{ApiError, App, Entrance, Json, MaybeJson, Path, Query};
 use crate::store::{ListedMessage, Search, Session, SessionQuery, Store, StoreError, Terms, Within};
 
 const MOST_SESSIONS: u32 = 200;
@@ -83,7 +82,6 @@ pub(super) async fn list(
         title: given(listing.q),
         offset: listing.offset.unwrap_or(0),
         limit: listing.limit.unwrap_or(50).min(MOST_SESSIONS),
-        after: None,
     };
     let terms = query.title.as_deref().map(Terms::new).transpose().map_err(ApiError::bad_request)?;
     if terms.is_some() {
@@ -95,7 +93,7 @@ pub(super) async fn list(
             Some(terms) => search(&own, &query, terms)?,
             None => {
                 let page = store.session_page(&query)?;
-                let data: Result<_, _> = page.data.iter().map(|listed| describe(&own, &listed.session)).collect();
+                let data: Result<_, _> = page.data.iter().map(|session| describe(&own, session)).collect();
                 (data?, page.next.is_some())
             }
         };
@@ -108,18 +106,12 @@ pub(super) async fn list(
 fn search(app: &App, query: &SessionQuery, terms: &Terms) -> Result<(Vec<Value>, bool), StoreError> {
     let SessionQuery { scope, source, title, .. } = query;
     let (scope, source, title) = (scope.clone(), source.clone(), title.clone());
-    let titled = app.store.session_page(&SessionQuery {
-        scope,
-        source,
-        title,
-        after: None,
-        offset: 0,
-        limit: MOST_SESSIONS,
-    })?;
+    let titled =
+        app.store.session_page(&SessionQuery { scope, source, title, offset: 0, limit: MOST_SESSIONS })?;
     let within = query.scope.as_ref().map_or(Within::AllScopes, Within::Scope);
     let hits = app.store.search(within, terms, Search { limit: MOST_HITS, ..Search::default() })?;
     let said = hits.iter().filter(|hit| query.source.as_ref().is_none_or(|source| *source == hit.source));
-    let ids = titled.data.iter().map(|listed| &listed.session.id).chain(said.map(|hit| &hit.session_id));
+    let ids = titled.data.iter().map(|session| &session.id).chain(said.map(|hit| &hit.session_id));
     let mut seen = HashSet::new();
     let (mut ids, mut page) = (ids.filter(|id| seen.insert(*id)).skip(query.offset as usize), Vec::new());
     for id in ids.by_ref().take(query.limit as usize) {
@@ -135,13 +127,12 @@ fn title(body: &Value) -> Result<Option<String>, ApiError> {
     Ok(input::string(body, "title")?.map(|title| text::title(&title)))
 }
 
-/// The body may be empty.
-async fn begin(caller: &Caller, body: &[u8], parent: Option<Session>) -> Result<Response, ApiError> {
-    let body: Value = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii() {
-        [] => Value::Null,
-        text => serde_json::from_slice(text)
-            .map_err(|error| ApiError::bad_request(format!("The body is not JSON: {error}.")))?,
-    };
+async fn begin(
+    caller: &Caller,
+    fields: Option<Map<String, Value>>,
+    parent: Option<Session>,
+) -> Result<Response, ApiError> {
+    let body = Value::Object(fields.unwrap_or_default());
     let id = input::string(&body, "id")?
         .or(input::string(&body, "session_id")?)
         .map(|id| session_id(&id))
@@ -163,12 +154,19 @@ async fn begin(caller: &Caller, body: &[u8], parent: Option<Session>) -> Result<
     Ok((StatusCode::CREATED, present(&caller.app, id).await?).into_response())
 }
 
-pub(super) async fn create(caller: Caller, body: Bytes) -> Result<Response, ApiError> {
-    begin(&caller, &body, None).await
+pub(super) async fn create(
+    caller: Caller,
+    MaybeJson(body): MaybeJson<Map<String, Value>>,
+) -> Result<Response, ApiError> {
+    begin(&caller, body, None).await
 }
 
-pub(super) async fn fork(caller: Caller, Path(id): Path<String>, body: Bytes) -> Result<Response, ApiError> {
-    begin(&caller, &body, Some(own(&caller.app, id).await?)).await
+pub(super) async fn fork(
+    caller: Caller,
+    Path(id): Path<String>,
+    MaybeJson(body): MaybeJson<Map<String, Value>>,
+) -> Result<Response, ApiError> {
+    begin(&caller, body, Some(own(&caller.app, id).await?)).await
 }
 
 pub(super) async fn show(State(app): State<App>, Path(id): Path<String>) -> Result<Response, ApiError> {

@@ -12,10 +12,21 @@ use super::ApiError;
 
 /// Takes any `Content-Type`, since `curl -d` sends a form's.
 pub(crate) struct Json<T>(pub(crate) T);
+/// The body may be empty.
+pub(crate) struct MaybeJson<T>(pub(crate) Option<T>);
 pub(crate) struct Query<T>(pub(crate) T);
 pub(crate) struct Path<T>(pub(crate) T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        let MaybeJson(body) = MaybeJson::from_request(request, state).await?;
+        body.map(Self).ok_or_else(|| ApiError::bad_request("The body is empty. Send a JSON object."))
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for MaybeJson<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
@@ -25,8 +36,10 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
             }
             _ => ApiError::bad_request(refusal.body_text()),
         })?;
-        let parsed = axum::Json::from_bytes(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
-        parsed.map(|json| Self(json.0)).map_err(|refusal| ApiError::bad_request(refusal.body_text()))
+        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        let parsed = (!text.trim_ascii().is_empty()).then(|| axum::Json::<T>::from_bytes(text)).transpose();
+        let parsed = parsed.map_err(|refusal| ApiError::bad_request(refusal.body_text()))?;
+        Ok(Self(parsed.map(|json| json.0)))
     }
 }
 

@@ -20,7 +20,7 @@ use subtle::ConstantTimeEq;
 use tower_service::Service;
 
 pub(crate) use error::ApiError;
-pub(crate) use extract::{Json, Path, Query};
+pub(crate) use extract::{Json, MaybeJson, Path, Query};
 
 use crate::config::{Home, Secrets};
 use crate::gateway::Gateway;

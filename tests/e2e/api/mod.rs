@@ -97,7 +97,10 @@ async fn only_pages_of_listed_origins_get_in() {
 #[tokio::test]
 async fn limits_refuse_and_say_when_to_come_back() {
     let (mut world, api) = start(&[]).await;
-    api.ask(CHAT, says(&"a".repeat(10_000_000))).await.fails(413, "body_too_large");
+    for route in [CHAT, "POST /api/sessions"] {
+        api.ask(route, says(&"a".repeat(10_000_000))).await.fails(413, "body_too_large");
+    }
+    api.ask("POST /api/sessions", json!(["A title"])).await.fails(400, "bad_request");
     world.home.set("gateway.api_server.max_concurrent_runs", 1);
     world.home.set("platforms.api_server.extra.rate_limit", 3);
     world.daemon.restart().await;
