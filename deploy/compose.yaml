@@ -1,5 +1,5 @@
-# docker compose run --rm petasos setup    (or copy .env.example to .env, and fill it in)
 # docker compose up -d
+# docker compose exec petasos petasos dashboard    (prints the link that connects a model and a bot)
 name: petasos
 
 services:
@@ -9,6 +9,9 @@ services:
     env_file:
       - path: .env
         required: false
+    environment:
+      # Inside the container only: the port below is published on the host's loopback.
+      PETASOS_DASHBOARD_HOST: 0.0.0.0
     volumes:
       - data:/data
     # The sandbox needs no capability, and no change to the default seccomp profile.
@@ -20,9 +23,10 @@ services:
     stop_grace_period: 30s
     logging:
       driver: local
-    # Chats need no open port. For a proxy on the host, also set the listener's host as .env.example shows.
-    # ports:
-    #   - 127.0.0.1:8443:8443
+    ports:
+      - 127.0.0.1:8640:8640
+      # Chats need no open port. For a proxy on the host, also set the listener's host as .env.example shows.
+      # - 127.0.0.1:8443:8443
 
 volumes:
   data:

@@ -16,12 +16,15 @@ use super::{Failure, output};
 use crate::config::archive::{append_file, header};
 use crate::config::{DRAFT_PREFIX, Home, User, WalkEntry, walk};
 use crate::domain::text::one_line;
+use crate::serve::dashboard::Token;
 use crate::store::Store;
 
 /// The first entry, by which `restore` knows a backup.
 pub(super) const MARK: &str = "petasos-backup";
-/// What belongs to this machine or to other homes: neither saved nor replaced.
-const LOCAL: [&str; 7] = ["run", "logs", "cache", Store::BACKUPS, "profiles", "active_profile", "lost+found"];
+/// What belongs to this machine or to other homes: neither saved nor replaced. So a restore never brings
+/// back a dashboard link that was reset.
+const LOCAL: [&str; 8] =
+    [Token::FILE, "run", "logs", "cache", Store::BACKUPS, "profiles", "active_profile", "lost+found"];
 
 #[derive(Args)]
 pub(super) struct Command {

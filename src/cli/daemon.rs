@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use super::assembly::{self, Assembly, Lasting};
+use super::dashboard::NO_MODEL_YET;
 use super::logging::{Format, Log};
 use super::setup::Page;
 use super::{Failure, notify, output, runtime};
@@ -137,9 +138,12 @@ impl Daemon<'_> {
         let shutdown = self.shutdown.clone();
         if !shutdown.is_cancelled() {
             notify::ready();
-            // A service's stderr is kept, so it gets the link only when there is no other way to begin.
-            if is_new || io::stderr().is_terminal() {
+            // Docker and the journal keep stderr, and others than the home's owner can read the journal.
+            let is_journal = std::env::var_os("JOURNAL_STREAM").is_some();
+            if io::stderr().is_terminal() || is_new && !is_journal {
                 self.print_link(&address, &gateway, is_new).await;
+            } else if is_new {
+                output::note(NO_MODEL_YET);
             }
         }
         let obey = async {

@@ -5,6 +5,9 @@ use crate::config::{Config, Home};
 use crate::gateway::control::{self, ControlError};
 use crate::serve::dashboard::{Address, Token};
 
+pub(super) const NO_MODEL_YET: &str =
+    "No model is connected yet: run `petasos dashboard`, and open the link that it prints.";
+
 pub(super) fn run(home: &Home, reset: bool) -> Result<(), Failure> {
     home.create()?;
     let config = Config::load(home)?;

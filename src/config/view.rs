@@ -58,7 +58,7 @@ impl Config {
     /// The keys and variables that some feature reads.
     pub(crate) fn known_names(&self) -> Vec<String> {
         let asked = self.asked();
-        asked.keys.into_iter().chain(asked.variables).collect()
+        asked.keys.into_iter().chain(asked.variables).filter(|name| !name.is_empty()).collect()
     }
 
     /// The name that some feature reads and that is closest to `name`, or is `name`.

@@ -24,6 +24,7 @@ mod context_files;
 mod cron;
 mod dashboard;
 mod dashboard_pages;
+mod dashboard_secrets;
 mod discord;
 mod doctor;
 mod editors;

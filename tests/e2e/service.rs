@@ -129,6 +129,18 @@ async fn a_user_service_is_installed_started_stopped_and_removed() {
 }
 
 #[tokio::test]
+async fn a_service_without_a_model_says_where_to_connect_one() {
+    let (world, machine) = Machine::with_systemd().await;
+    world.home.set("model", Value::Null);
+    let mut process = world.daemon.twin();
+    let (installed, ()) = tokio::join!(world.cli(&["gateway", "install"]), async {
+        eventually("the start", async || machine.read("bin/state").starts_with("active").then_some(())).await;
+        process.start().await;
+    });
+    installed.exits(0).has("run `petasos dashboard`");
+}
+
+#[tokio::test]
 async fn each_profile_has_its_own_system_service_whatever_its_path() {
     let (mut world, machine) = Machine::with_systemd().await;
     let install = ["gateway", "install", "--system", "--no-start-now"];

@@ -11,8 +11,10 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::assembly::Assembly;
+use super::dashboard::NO_MODEL_YET;
 use super::{Failure, output};
 use crate::config::Home;
+use crate::gateway::control;
 use manager::{Kind, Service};
 use process::Process;
 
@@ -172,7 +174,11 @@ fn launch(home: &Home, service: &Service, done: &str) -> Result<(), Failure> {
     let process = Process::await_start(home, None)?.ok_or_else(|| {
         Failure::Other(format!("the {service} was started, but no gateway answers: see {}", service.log()))
     })?;
-    output::line(format_args!("The gateway has {done} ({process})."))
+    output::line(format_args!("The gateway has {done} ({process})."))?;
+    if control::status(home).is_ok_and(|report| report.model.is_none()) {
+        output::note(NO_MODEL_YET);
+    }
+    Ok(())
 }
 
 fn status(home: &Home, service: Option<Service>, as_json: bool) -> Result<(), Failure> {

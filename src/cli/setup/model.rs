@@ -154,7 +154,9 @@ async fn choose_endpoint(wizard: &Wizard<'_>, flags: &mut Flags) -> Result<Endpo
         let mut change = Change::default();
         if !stays {
             // What was meant for the old address, above all its key, must not go to the new one.
-            let old = [OWN_KEY, "model.api_mode", "model.context_length"].into_iter().chain(ADDRESS_KEYS);
+            let old =
+                [OWN_KEY, "model.api_keys", "model.extra_headers", "model.api_mode", "model.context_length"];
+            let old = old.into_iter().chain(ADDRESS_KEYS);
             old.fold(&mut change, Change::unset);
         }
         match provider {

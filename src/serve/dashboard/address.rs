@@ -10,6 +10,9 @@ use super::Token;
 use crate::config::Config;
 use crate::serve::http::ApiError;
 
+/// For a container, whose first run has no `config.yaml` yet.
+const HOST_VARIABLE: &str = "PETASOS_DASHBOARD_HOST";
+
 #[derive(Clone)]
 pub(crate) struct Address {
     pub(crate) socket: SocketAddr,
@@ -21,10 +24,12 @@ impl Address {
     pub(crate) fn from_config(config: &Config) -> Self {
         // So that every process masks it.
         Token::read(config.home(), &config.secrets());
-        let host = match config.get::<String>("dashboard.host").as_deref().map(str::trim) {
+        let (key, variable) = (config.get::<String>("dashboard.host"), config.var::<String>(HOST_VARIABLE));
+        let setting = if key.is_some() { "dashboard.host" } else { HOST_VARIABLE };
+        let host = match key.or(variable).as_deref().map(str::trim) {
             None | Some("localhost") => Ipv4Addr::LOCALHOST.into(),
             Some(host) => host.trim_matches(['[', ']']).parse::<IpAddr>().unwrap_or_else(|_| {
-                config.reject("dashboard.host", "must be an IP address, such as 127.0.0.1 or 0.0.0.0");
+                config.reject(setting, "must be an IP address, such as 127.0.0.1 or 0.0.0.0");
                 Ipv4Addr::LOCALHOST.into()
             }),
         };

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, put};
 use axum::{Extension, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::config::{
     Change, Config, ConfigError, ENV_FILE, Readers, Secrets, YAML_FILE, dotted, is_variable,
@@ -15,6 +17,10 @@ use crate::config::{
 use crate::serve::http::{self, ApiError, App, Json, Path};
 
 const LONGEST_KEY: usize = 256;
+/// The keys of a section that say where its requests go. The first that is set decides.
+const DESTINATIONS: [&str; 5] = ["base_url", "api_base", "url", "api", "provider"];
+/// The keys of a section that may be sent there.
+const CREDENTIALS: [&str; 4] = ["api_key", "api_keys", "extra_headers", "headers"];
 
 #[derive(Deserialize)]
 struct Typed {
@@ -89,6 +95,11 @@ fn edit(app: &App, readers: Readers, key: &str, typed: Option<&str>) -> Result<R
         Some(typed) => change.set_typed(&app.home, key, typed).map_err(refused)?,
         None => drop(change.unset(key)),
     }
+    if let Some((section, _)) = key.rsplit_once('.').filter(|(_, name)| DESTINATIONS.contains(name)) {
+        let before = Config::load(&app.home).map_err(refused)?;
+        let after = change.try_out(&app.home, readers).map_err(refused)?.config;
+        keep_secrets_in_place(app, section, [&before, &*after])?;
+    }
     let (trial, changed) = change.save(&app.home, readers).map_err(refused)?;
     if typed.is_none() && !changed {
         let file = if is_variable(key) { ENV_FILE } else { YAML_FILE };
@@ -98,4 +109,28 @@ fn edit(app: &App, readers: Readers, key: &str, typed: Option<&str>) -> Result<R
         trial.config.overruled_by(key).map(|variable| format!("{variable} is set, and wins over {key}"));
     let warnings: Vec<String> = trial.warnings.iter().map(ToString::to_string).chain(overruled).collect();
     Ok(app.masked(&json!({"message": super::reload(app)?, "warnings": warnings})))
+}
+
+/// The page cannot read a secret, so it must not send one to a server that it was not given for.
+fn keep_secrets_in_place(app: &App, section: &str, configs: [&Config; 2]) -> Result<(), ApiError> {
+    let [before, after] = configs.map(|config| config.shown(section).unwrap_or_default());
+    let destination = |keys: &Value| {
+        let mut written = DESTINATIONS.iter().filter_map(|name| keys[*name].as_str());
+        let written = written.find(|text| !text.is_empty())?;
+        Some(
+            Url::parse(written)
+                .map_or_else(|_| written.to_lowercase(), |url| url.origin().ascii_serialization()),
+        )
+    };
+    let secret = CREDENTIALS.iter().filter(|name| app.secrets.holds_mask(&after[**name].to_string()));
+    let names: Vec<String> = secret.map(|name| format!("{section}.{name}")).collect();
+    if names.is_empty() || destination(&before) == destination(&after) {
+        return Ok(());
+    }
+    let problem = format!(
+        "That would send {} to another server. Remove the secret, make this change, and then set the new one.\n\
+         Nothing was changed.",
+        names.join(" and ")
+    );
+    Err(ApiError::new(StatusCode::CONFLICT, "secret_would_move", problem))
 }
