@@ -166,6 +166,18 @@ async fn a_paste_is_one_message_and_the_history_keeps_no_secret() {
     assert_eq!(last_said(&world), "one\ntwo\nthree");
     asks(&mut terminal, &format!("Use {}", model::KEY), "Answer 2.").await;
     asks(&mut terminal, "Use DB_PASSWORD=hunter2", "Answer 3.").await;
+    let secrets = [
+        "DATABASE_URL=postgres://ada:hunter2@db/shop",
+        "Open \"postgres://ada:hunter2@db/shop\"",
+        "password: hunter2",
+        r#"{"user":"ada","password":"hunter2"}"#,
+        "api_key = hunter2",
+        "login --password hunter2",
+        "Send Bearer hunter2",
+    ];
+    for (secret, number) in secrets.into_iter().zip(4..) {
+        asks(&mut terminal, secret, &format!("Answer {number}.")).await;
+    }
     terminal.screen().lacks("\x1b[0m");
     leaves(terminal).await;
 
@@ -226,6 +238,8 @@ async fn scripts_get_plain_text_and_honest_exit_codes() {
     let output = world.cli(&["-c", "-z", "Again"]).await;
     assert_eq!((output.stderr.as_str(), output.stdout.as_str()), ("", "echo: Again\n"));
     assert_eq!(world.model.last_request().said().len(), 2);
+    world.cli(&["-m", "other", "-z", "/quit"]).await.success().has("echo: /quit");
+    world.cli(&["chat", "-q", "/nosuch"]).await.exits(2).has("no command /nosuch");
     world.home.write("lines", "One\r\n\n/undo\nTwo\n");
     let mut piped = tokio::process::Command::from(world.daemon.command(&["chat"]));
     let output = piped.stdin(fs::File::open(world.home.path("lines")).unwrap()).output().await.unwrap();
@@ -244,6 +258,18 @@ async fn scripts_get_plain_text_and_honest_exit_codes() {
     let output = world.cli(&["chat", "-q", "Go", "--max-turns", "1"]).await;
     assert_eq!(output.code, Some(1));
     output.stderr.has("limit of 1 steps");
+}
+
+#[tokio::test]
+async fn a_mistyped_command_does_not_end_a_plain_chat() {
+    let world = World::stopped().await;
+    let mut terminal = world.daemon.in_terminal(&["chat", "-Q"]);
+    terminal.presses("/co\r");
+    terminal.shows("could be").await;
+    terminal.presses("Hello\r");
+    terminal.shows("echo: Hello").await;
+    terminal.presses("/quit\r");
+    terminal.exits(0).await;
 }
 
 #[tokio::test]
@@ -282,10 +308,36 @@ async fn a_worktree_goes_only_if_nothing_changed() {
     assert_eq!([git("worktree list").lines().count(), git("branch").lines().count()], [1, 1]);
 
     let commit = "git -c user.name=a -c user.email=a@example.org commit --allow-empty -m second";
-    for (command, trees) in [("echo a > new", 2), ("echo a > ignored", 3), (commit, 4)] {
+    let left_behind = format!("git checkout --detach && {commit} && git checkout -");
+    let outside = "echo a > new; echo a > ../../stray";
+    for (command, trees) in [(outside, 2), ("echo a > ignored", 3), (commit, 4), (left_behind.as_str(), 5)] {
         world.model.will_call("terminal", json!({"command": command}));
         world.cli(&arguments).await.stderr.has("Kept your changes").has(" && petasos -r ");
         assert_eq!(git("worktree list").lines().count(), trees);
     }
     assert_eq!(git("status --porcelain"), "");
+
+    let commit_in = async |place: &std::path::Path| {
+        world.model.will_call("terminal", json!({"command": commit}));
+        let mut chat = tokio::process::Command::from(world.daemon.command(&["chat", "-c", "-q", "More"]));
+        assert!(chat.current_dir(place).output().await.unwrap().status.success());
+        world.model.last_request().result()
+    };
+    let mut trees = fs::read_dir(folder.join(".worktrees")).unwrap().map(|entry| entry.unwrap().path());
+    let kept = trees.find(|path| path.join("new").exists()).unwrap();
+    let branch = kept.file_name().unwrap().to_str().unwrap();
+    commit_in(&kept).await.has(&format!("[petasos/{branch} "));
+
+    // An earlier `cd` does not lead a resumed conversation back to the main checkout.
+    world.model.will_call("terminal", json!({"command": "cd .git"}));
+    world.cli(&["chat", "-q", "Move"]).await.success();
+    world.model.will_call("terminal", json!({"command": "pwd"}));
+    world.cli(&["chat", "-c", "-w", "-q", "Where?"]).await.success();
+    world.model.last_request().result().has("/.worktrees/petasos-");
+
+    // A folder gets no repository merely by pointing at it.
+    let stranger = folder.join("stranger");
+    fs::create_dir(&stranger).unwrap();
+    fs::copy(kept.join(".git"), stranger.join(".git")).unwrap();
+    commit_in(&stranger).await.has("not a git repository");
 }

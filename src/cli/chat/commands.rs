@@ -38,6 +38,7 @@ pub(super) struct Entry {
     is_skill: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Table(Vec<Entry>);
 
 /// What is left for the screen to do.
@@ -95,6 +96,12 @@ impl Table {
     /// A skill's name opens a message.
     pub(super) fn is_command(&self, line: &str) -> bool {
         split(line).and_then(|(name, _)| self.named(&name)).is_some_and(|entry| !entry.is_skill)
+    }
+
+    /// The name, if `line` is one alone and nothing has it.
+    pub(super) fn unknown(&self, line: &str) -> Option<String> {
+        let (name, arguments) = split(line)?;
+        (arguments.is_empty() && matches!(self.resolve(&name, ""), Ok(None))).then_some(name)
     }
 
     /// While `typed` is the start of a command's name.

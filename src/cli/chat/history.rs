@@ -45,13 +45,16 @@ impl History {
 
     /// One that the settings have, one that is being assigned, or a word that looks like a key.
     fn holds_secret(&self, entry: &str) -> bool {
+        let is_name = |name: &str| Secrets::is_secret(name, "");
         let is_suspect = |word: &str| {
-            let is_assigned = word.split_once('=').is_some_and(|(name, _)| Secrets::is_secret(name, ""));
+            let is_assigned = word.rsplit(['=', ':']).skip(1).any(is_name);
+            let is_label = word.eq_ignore_ascii_case("bearer") || word.starts_with("--") && is_name(word);
+            let mut urls = word.split(|sign: char| "=\"'`<>()".contains(sign)).chain([word]);
             let mut runs = word.split(|sign: char| !sign.is_ascii_alphanumeric() && !"_-".contains(sign));
             let is_key = |run: &str| run.len() >= 32 && run.bytes().filter(u8::is_ascii_digit).count() >= 2;
-            is_assigned || Secrets::is_secret("", word) || runs.any(is_key)
+            is_assigned || is_label || urls.any(|url| Secrets::is_secret("", url)) || runs.any(is_key)
         };
-        self.secrets.mask(entry) != entry || entry.split_whitespace().any(is_suspect)
+        self.secrets.mask(entry) != entry || entry.replace(" =", "=").split_whitespace().any(is_suspect)
     }
 
     /// The entry before the one on show that contains what had been typed.

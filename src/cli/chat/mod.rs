@@ -35,6 +35,8 @@ use crate::domain::SessionId;
 use talk::Talk;
 use worktree::Worktree;
 
+const WRITABLE_KEY: &str = "terminal.writable_paths";
+
 // These also work without `chat`.
 #[derive(Args, Default, PartialEq)]
 pub(super) struct Options {
@@ -120,42 +122,57 @@ impl Command {
         }
         let here = std::env::current_dir()
             .map_err(|error| Failure::Other(format!("cannot use this folder: {error}")))?;
-        let config = match self.options.max_turns {
-            Some(most) => {
-                Change::default().set("agent.max_turns", most).try_out(home, assembly::readers)?.config
-            }
-            None => Arc::new(Config::load(home)?),
-        };
         let worktree = self.options.worktree.then(|| Worktree::create(&here)).transpose()?;
-        // A worktree's commits are kept in its repository, so the tools must reach that too.
-        let (granted, folder) =
-            worktree.as_ref().map_or((&here, &here), |tree| (&tree.repository, &tree.folder));
+        let folder = worktree.as_ref().map_or(&here, |tree| &tree.folder);
         let mut session = None;
-        let outcome = self.converse(config, granted, folder, &mut session);
+        let outcome =
+            self.settings(home, folder).and_then(|config| self.converse(config, folder, &mut session));
         let kept = worktree.and_then(Worktree::close);
         match session {
             Some(_) if self.silent => {}
             Some(id) if self.quiet => output::note(format_args!("session_id: {id}")),
-            Some(id) => output::note(way_back(home, kept, &id)),
+            Some(id) => output::note(line::harmless(&way_back(home, kept, &id))),
             None => {}
         }
         outcome
     }
 
+    /// The home's settings, with what holds for this run only.
+    fn settings(&self, home: &Home, folder: &Path) -> Result<Arc<Config>, Failure> {
+        let (saved, git_folder) = (Config::load(home)?, worktree::shared_git_folder(folder));
+        if git_folder.is_none() && self.options.max_turns.is_none() {
+            return Ok(Arc::new(saved));
+        }
+        let mut change = Change::default();
+        if let Some(most) = self.options.max_turns {
+            change.set("agent.max_turns", most);
+        }
+        if let Some(git_folder) = git_folder {
+            let mut writable: Vec<String> = saved.get(WRITABLE_KEY).unwrap_or_default();
+            writable.push(git_folder.to_string_lossy().into_owned());
+            change.set(WRITABLE_KEY, writable);
+        }
+        Ok(change.try_out(home, assembly::readers)?.config)
+    }
+
     fn converse(
         &self,
         config: Arc<Config>,
-        granted: &Path,
         folder: &Path,
         session: &mut Option<SessionId>,
     ) -> Result<(), Failure> {
-        let mut assembly = Assembly::build(config.clone(), Some(granted.to_owned()))?;
+        let mut assembly = Assembly::build(config.clone(), Some(folder.to_owned()))?;
         assembly.logging.level = LevelFilter::ERROR;
         assembly.logging.start();
         let is_rich =
             is_at_terminal() && !self.quiet && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        let plan =
+        let mut plan =
             talk::Plan::new(&assembly, config, &self.options, folder, stdin().is_terminal() && !self.quiet)?;
+        if self.silent {
+            plan.take_no_commands();
+        } else if let Some(name) = self.query.as_deref().and_then(|query| plan.table.unknown(query)) {
+            return Err(Failure::Usage(format!("there is no command /{name}; /help lists them")));
+        }
         if plan.picks && (!is_rich || self.query.is_some()) {
             return Err(Failure::Usage("-r needs an id here; `petasos sessions list` shows them".to_owned()));
         }

@@ -1,6 +1,6 @@
 //! The chat for pipes and dumb terminals: a line in is a message, answers go to stdout, and all else to stderr.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, IsTerminal, Read};
 
 use tokio::sync::mpsc;
 
@@ -30,8 +30,15 @@ pub(super) async fn run(talk: &mut Talk, query: Option<&str>, quiet: bool) -> Re
         Some(query) => drop(plain.take(query).await?),
         None => {
             while let Some(line) = read(&mut plain.lines).await.transpose()? {
-                if !line.trim().is_empty() && !plain.take(&line).await? {
-                    break;
+                if line.trim().is_empty() {
+                    continue;
+                }
+                match plain.take(&line).await {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    // A person can try again, and a script must not go on.
+                    Err(Failure::Usage(why)) if std::io::stdin().is_terminal() => output::note(why),
+                    Err(failure) => return Err(failure),
                 }
             }
         }

@@ -45,6 +45,8 @@ pub(super) struct Talk {
     pub(super) attachments: Vec<Attachment>,
     pub(super) asked: Option<Asked>,
     pub(super) is_working: bool,
+    /// The conversation may come from a run in another folder.
+    is_resumed: bool,
 }
 
 #[derive(Default)]
@@ -124,6 +126,11 @@ impl Plan {
         let table = Table::new(&assembly.conversations, &visitor.envelope);
         Ok(Self { visitor, picks, yolo: options.yolo, folder: folder.to_owned(), table, workshop, config })
     }
+
+    /// For `-z`, whose prompt may be anybody's text.
+    pub(super) fn take_no_commands(&mut self) {
+        (self.visitor.commands, self.table) = (false, Table::default());
+    }
 }
 
 /// Without a name, the terminal's latest.
@@ -160,11 +167,15 @@ impl Talk {
             attachments: Vec::new(),
             asked: None,
             is_working: false,
+            is_resumed: true,
         })
     }
 
     /// A message, a command of the common table, or the answer to the open question.
     pub(super) async fn say(&mut self, words: &str) -> Result<Taken, VisitError> {
+        if std::mem::replace(&mut self.is_resumed, words.starts_with("/resume ")) {
+            self.come_to_folder()?;
+        }
         let words = self.asked.as_ref().and_then(|asked| asked.command_for(words)).unwrap_or(words);
         let is_command = self.plan.table.is_command(words);
         let attachments = if is_command { Vec::new() } else { self.attachments.clone() };
@@ -174,6 +185,19 @@ impl Talk {
         self.attachments.retain(|_| is_command);
         self.is_working = true;
         Ok(taken)
+    }
+
+    /// Takes back an earlier run's `cd` to a place outside this run's folder.
+    fn come_to_folder(&self) -> Result<(), StoreError> {
+        let Some(session) = self.session()? else { return Ok(()) };
+        let (store, folder) = (&self.plan.workshop.store, &self.plan.folder);
+        let name = format!("cwd.{}", self.visit.envelope().speaker.role);
+        match store.session_value::<PathBuf>(&session.id, &name)? {
+            Some(cwd) if !cwd.starts_with(folder) => {
+                store.set_session_value(&session.id, &name, &folder.to_string_lossy())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Keeps track of `happening`. False if there is nothing to show of it.

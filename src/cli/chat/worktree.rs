@@ -6,8 +6,10 @@ use std::process::{Command, Stdio};
 
 use crate::cli::{Failure, output};
 
+const LONGEST_POINTER: u64 = 8192;
+
 pub(super) struct Worktree {
-    pub(super) repository: PathBuf,
+    repository: PathBuf,
     pub(super) folder: PathBuf,
     branch: String,
     base: String,
@@ -22,6 +24,23 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<String, String> {
     let ran = ran.map_err(|error| format!("cannot run git: {error}"))?;
     let text = |bytes: &[u8]| super::line::harmless(String::from_utf8_lossy(bytes).trim());
     if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(text(&ran.stderr)) }
+}
+
+/// Where the commits of the worktree at `folder` are kept. Git does not work there without it.
+///
+/// The agent can rewrite the worktree's `.git`, so the repository must name the worktree in turn.
+pub(super) fn shared_git_folder(folder: &Path) -> Option<PathBuf> {
+    let named_in = |file: &Path, label: &str| {
+        // Reading a pipe would wait for good.
+        file.metadata().ok().filter(|found| found.is_file() && found.len() <= LONGEST_POINTER)?;
+        let text = std::fs::read_to_string(file).ok()?;
+        file.parent()?.join(text.strip_prefix(label)?.trim_end()).canonicalize().ok()
+    };
+    let pointer = folder.canonicalize().ok()?.join(".git");
+    let entry = named_in(&pointer, "gitdir: ")?;
+    let shared = entry.parent().filter(|list| list.ends_with("worktrees"))?.parent()?;
+    let is_repository = shared.join("HEAD").is_file() && shared.join("objects").is_dir();
+    (is_repository && named_in(&entry.join("gitdir"), "")? == pointer).then(|| shared.to_owned())
 }
 
 impl Worktree {
@@ -50,6 +69,9 @@ impl Worktree {
         git(&self.folder, &["config", "--list"]).is_ok_and(|settings| settings == self.settings)
             && git(&self.folder, &status).is_ok_and(|changes| changes.is_empty())
             && git(&self.folder, &["rev-parse", "HEAD", &self.branch]) == Ok(format!("{0}\n{0}", self.base))
+            // A commit that was left behind is known only to this log, which goes with the worktree.
+            && git(&self.folder, &["rev-list", "--walk-reflogs", "HEAD"])
+                .is_ok_and(|visited| visited.lines().all(|commit| commit == self.base))
     }
 
     /// The folder, if it stays.
