@@ -9,31 +9,31 @@ use axum::extract::Query;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use serde_json::{Value, json};
 
-pub(super) const KEY: &str = "key-of-the-fake-0123456789";
+pub(crate) const KEY: &str = "key-of-the-fake-0123456789";
 
 #[derive(Default)]
-pub(super) struct Held {
+pub(crate) struct Held {
     /// Each has a `kind`, an `id`, and a `space`, which is its workspace or namespace.
-    pub(super) rows: Vec<Value>,
-    pub(super) requests: Vec<String>,
-    pub(super) refusals: Vec<String>,
+    pub(crate) rows: Vec<Value>,
+    pub(crate) requests: Vec<String>,
+    pub(crate) refusals: Vec<String>,
 }
 
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     method: &'a str,
     path: Vec<&'a str>,
     query: HashMap<String, String>,
     body: Value,
 }
 
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Status(u16),
     Malformed(String),
 }
 
-pub(super) type Answer = fn(&mut Held, &Request) -> Result<Value, Fault>;
+pub(crate) type Answer = fn(&mut Held, &Request) -> Result<Value, Fault>;
 
-pub(super) async fn serve(answer: Answer) -> (String, Arc<Mutex<Held>>) {
+pub(crate) async fn serve(answer: Answer) -> (String, Arc<Mutex<Held>>) {
     let held = Arc::new(Mutex::new(Held::default()));
     let shared = held.clone();
     let handle = move |method: Method,
@@ -131,7 +131,7 @@ impl Request<'_> {
     }
 }
 
-pub(super) fn supermemory(held: &mut Held, request: &Request) -> Result<Value, Fault> {
+pub(crate) fn supermemory(held: &mut Held, request: &Request) -> Result<Value, Fault> {
     let body = &request.body;
     let (space, path) = match request.path.as_slice() {
         ["ns"] if request.method == "GET" => {
@@ -179,7 +179,7 @@ pub(super) fn supermemory(held: &mut Held, request: &Request) -> Result<Value, F
     })
 }
 
-pub(super) fn honcho(held: &mut Held, request: &Request) -> Result<Value, Fault> {
+pub(crate) fn honcho(held: &mut Held, request: &Request) -> Result<Value, Fault> {
     let body = &request.body;
     let page = |all| {
         shaped(body, "filters:map?")?;
