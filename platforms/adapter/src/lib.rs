@@ -25,7 +25,7 @@ pub use inbound::{
     Attachment, ChatKind, Content, DownloadError, Inbound, Intake, MediaKind, NotStored, Post, Quote, Sender,
 };
 pub use outbound::{Button, Capabilities, MenuEntry, Outgoing, OutgoingFile, SendError, Signal, Stage};
-pub use settings::{Connector, Credential, Settings};
+pub use settings::{Connector, Credential, Settings, Unusable};
 pub use split::split;
 
 /// One bot account on one platform. Every request that it makes has a time-out.

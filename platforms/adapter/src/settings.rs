@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use secrecy::SecretString;
+use reqwest::Proxy;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::Adapter;
@@ -26,6 +27,29 @@ pub trait Settings {
     /// Reports a value that cannot be used. `problem` says what to do, and holds no secret.
     fn reject(&self, key: &str, variable: Option<&str>, problem: &str);
 }
+
+impl dyn Settings + '_ {
+    pub fn proxy(&self, variable: &str) -> Result<Option<Proxy>, Unusable> {
+        // A secret, because the URL may hold a password.
+        let secret = self.secret("proxy_url", Some(variable));
+        let text = secret.as_ref().map_or("", |secret| secret.expose_secret().trim());
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"));
+        url.and_then(|url| Proxy::all(url).ok()).map(Some).ok_or_else(|| {
+            let problem = "write a URL that starts with http://, https://, socks5:// or socks5h://";
+            self.reject("proxy_url", Some(variable), problem);
+            Unusable
+        })
+    }
+}
+
+/// A rejected setting. The operator has been told: running on the default instead would send the token elsewhere.
+#[derive(Debug)]
+pub struct Unusable;
 
 /// What a platform crate exports.
 #[derive(Clone, Copy)]

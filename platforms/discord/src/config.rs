@@ -1,13 +1,12 @@
 //! The `discord` settings.
 
-use petasos_adapter::Settings;
+use petasos_adapter::{Settings, Unusable};
 use reqwest::Proxy;
 use secrecy::{ExposeSecret, SecretString};
 use serenity::builder::CreateAllowedMentions;
 use url::{Host, Url};
 
 const TOKEN_VARIABLE: Option<&str> = Some("DISCORD_BOT_TOKEN");
-const PROXY_VARIABLE: Option<&str> = Some("DISCORD_PROXY");
 const DISCORDS_DOMAINS: [&str; 4] = ["discord.com", "discord.gg", "discordapp.com", "discordapp.net"];
 const MIB: u64 = 1 << 20;
 const LARGEST_FILE: u64 = 1024 * MIB;
@@ -28,9 +27,6 @@ pub(crate) struct Config {
     pub max_upload: u64,
 }
 
-/// The operator has been told. Running on the default instead would send the token elsewhere.
-struct Unusable;
-
 impl Config {
     pub fn read(settings: &dyn Settings) -> Option<Self> {
         let variable = |key: &str| format!("DISCORD_{}", key.to_uppercase());
@@ -45,7 +41,7 @@ impl Config {
             let variable = variable(&format!("allow_mention_{whom}"));
             settings.flag(&format!("allow_mentions.{whom}"), Some(&variable)) == Some(true)
         };
-        let (token, base_url, proxy) = (token(settings), base_url(settings), proxy(settings));
+        let (token, base_url, proxy) = (token(settings), base_url(settings), settings.proxy("DISCORD_PROXY"));
         Some(Self {
             auto_thread: flag("auto_thread").unwrap_or(true),
             threadless: [list("no_thread_channels"), list("free_response_channels")].concat(),
@@ -118,22 +114,6 @@ fn base_url(settings: &dyn Settings) -> Result<Option<Url>, Unusable> {
         return Err(Unusable);
     };
     Ok(Some(url).filter(|url| url.as_str() != "https://discord.com/"))
-}
-
-fn proxy(settings: &dyn Settings) -> Result<Option<Proxy>, Unusable> {
-    // A secret, because the URL may hold a password.
-    let secret = settings.secret("proxy_url", PROXY_VARIABLE);
-    let text = secret.as_ref().map_or("", |secret| secret.expose_secret().trim());
-    if text.is_empty() {
-        return Ok(None);
-    }
-    let url =
-        Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"));
-    url.and_then(|url| Proxy::all(url).ok()).map(Some).ok_or_else(|| {
-        let problem = "write a URL that starts with http://, https://, socks5:// or socks5h://";
-        settings.reject("proxy_url", PROXY_VARIABLE, problem);
-        Unusable
-    })
 }
 
 #[cfg(test)]

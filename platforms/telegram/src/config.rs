@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use petasos_adapter::Settings;
+use petasos_adapter::{Settings, Unusable};
 use reqwest::Proxy;
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
@@ -10,7 +10,6 @@ use url::{Host, Url};
 use crate::webhook::Webhook;
 
 const TOKEN_VARIABLE: Option<&str> = Some("TELEGRAM_BOT_TOKEN");
-const PROXY_VARIABLE: Option<&str> = Some("TELEGRAM_PROXY");
 const CLOUD: &str = "https://api.telegram.org/bot";
 const DEFAULT_POLL_SECONDS: u64 = 25;
 const MAX_POLL_SECONDS: u64 = 50;
@@ -33,15 +32,12 @@ pub(crate) struct Config {
     pub webhook: Option<Webhook>,
 }
 
-/// The operator has been told. Running on the default instead would send the token elsewhere.
-pub(crate) struct Unusable;
-
 impl Config {
     pub fn read(settings: &dyn Settings) -> Option<Self> {
         let token = token(settings);
         let base_url = base(settings, "base_url", "http://127.0.0.1:8081/bot");
         let base_file_url = base(settings, "base_file_url", "http://127.0.0.1:8081/file/bot");
-        let proxy = proxy(settings);
+        let proxy = settings.proxy("TELEGRAM_PROXY");
         let poll_timeout = poll_timeout(settings);
         let link_previews = settings.flag("disable_link_previews", None) == Some(false);
         let reactions = settings.flag("reactions", Some("TELEGRAM_REACTIONS")) == Some(true);
@@ -110,22 +106,6 @@ fn base(settings: &dyn Settings, key: &str, example: &str) -> Result<Option<Stri
             Err(Unusable)
         }
     }
-}
-
-fn proxy(settings: &dyn Settings) -> Result<Option<Proxy>, Unusable> {
-    // A secret, because the URL may hold a password.
-    let secret = settings.secret("proxy_url", PROXY_VARIABLE);
-    let text = secret.as_ref().map_or("", |secret| secret.expose_secret().trim());
-    if text.is_empty() {
-        return Ok(None);
-    }
-    let url =
-        Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"));
-    url.and_then(|url| Proxy::all(url).ok()).map(Some).ok_or_else(|| {
-        let problem = "write a URL that starts with http://, https://, socks5:// or socks5h://";
-        settings.reject("proxy_url", PROXY_VARIABLE, problem);
-        Unusable
-    })
 }
 
 fn poll_timeout(settings: &dyn Settings) -> Duration {

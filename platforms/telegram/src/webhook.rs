@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use petasos_adapter::webhook::{Head, Hook, Listener, Method, Response, StatusCode, carries_secret, status};
-use petasos_adapter::{Intake, LinkError, Settings};
+use petasos_adapter::{Intake, LinkError, Settings, Unusable};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -19,7 +19,6 @@ use teloxide::types::User;
 use url::Url;
 
 use crate::api::{Api, Failure};
-use crate::config::Unusable;
 use crate::inbound::Update;
 use crate::poll::{UPDATES, link_error};
 
