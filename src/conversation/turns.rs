@@ -115,7 +115,7 @@ impl Conversations {
             Some(problem) => tracing::warn!(%reason, "{problem}"),
             None => tracing::debug!(%reason, "turn ended"),
         }
-        if let Some((signature, mut agent)) = agent.take().filter(|_| turn.envelope.may_go_on()) {
+        if let Some((signature, mut agent)) = agent.take().filter(|_| turn.envelope.errand.is_none()) {
             agent.remember(Message::Assistant(last_word));
             self.cache.put(turn, signature, agent);
             if turn.session.title.is_none() {

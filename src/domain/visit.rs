@@ -35,8 +35,6 @@ pub(crate) struct Wishes {
     pub(crate) instructions: Option<String>,
     /// Where tools start, and context files are read. It grants nothing.
     pub(crate) folder: Option<PathBuf>,
-    /// The history before this turn is the client's, and is not kept.
-    pub(crate) lent_history: bool,
 }
 
 impl Wishes {
@@ -50,7 +48,6 @@ impl Wishes {
             skills: Vec::new(),
             instructions: None,
             folder: None,
-            lent_history: false,
         }
     }
 }
@@ -67,10 +64,5 @@ impl Envelope {
             Some(errand) => errand.folder.as_deref(),
             None => self.visit.as_ref()?.folder.as_deref(),
         }
-    }
-
-    /// Whether its conversation can go on after this turn, and so is worth a title and a cached agent.
-    pub(crate) fn may_go_on(&self) -> bool {
-        self.errand.is_none() && !self.visit.as_ref().is_some_and(|wishes| wishes.lent_history)
     }
 }

@@ -1,23 +1,18 @@
-//! What visits need beyond the inbox: a client's history, a turn's cost, and leaving nothing behind.
+//! What visits need beyond the inbox: a turn's cost, and leaving nothing behind.
 
 use rusqlite::{Connection, params};
 
-use super::columns::{Json, Sql, now};
+use super::columns::Sql;
 use super::{Accepted, Arrival, Commit, Session, Store, StoreError, Turn, inbox, journal, sessions};
-use crate::domain::{ExitReason, Message, Scope, SessionId, SessionKey, TurnId};
+use crate::domain::{ExitReason, Scope, SessionId, SessionKey, TurnId};
 
 /// Marks how far the record of spending went.
 #[derive(Clone, Copy)]
 pub(crate) struct SpendMark(i64);
 
 impl Store {
-    /// With `history`, a letter that is stored begins a new session, in which that stands before it.
     /// An attended letter is this process's alone, and is refused while another has work in its lane.
-    pub(crate) fn accept_after(
-        &self,
-        history: Option<&[Message]>,
-        arrival: &Arrival,
-    ) -> Result<Accepted, StoreError> {
+    pub(crate) fn accept_from_visitor(&self, arrival: &Arrival) -> Result<Accepted, StoreError> {
         let attendant = arrival.attended.then(|| self.presence.announce()).transpose()?;
         if arrival.attended {
             self.abandon_orphans()?;
@@ -29,18 +24,8 @@ impl Store {
                 let sql = "UPDATE inbox SET process = ? WHERE account = ? AND event = ?";
                 db.run(sql, [process, arrival.account.as_str(), arrival.event.as_str()])?;
             }
-            if let (Accepted::Stored { .. }, Some(history)) = (accepted, history) {
-                let session = sessions::start(db, &arrival.letter.envelope, &arrival.lane)?;
-                history.iter().try_for_each(|message| add_given(db, &session.id, message))?;
-            }
             Ok(accepted)
         })
-    }
-
-    /// Takes back what [`Self::accept_after`] put before the first turn.
-    pub(crate) fn drop_given_history(&self, session: &Session) -> Result<(), StoreError> {
-        let sql = "DELETE FROM messages WHERE session_id = ? AND turn_id IS NULL";
-        self.database.write(Commit::Unsynced, |db| db.run(sql, [session.id.as_str()]).map(drop))
     }
 
     pub(crate) fn session_in(&self, scope: &Scope, id: &SessionId) -> Result<Option<Session>, StoreError> {
@@ -138,24 +123,4 @@ fn ensure_free(db: &Connection, lane: &SessionKey, process: &str) -> Result<(), 
     let sql =
         "SELECT EXISTS (SELECT 1 FROM inbox WHERE lane = ? AND letter IS NOT NULL AND process IS NOT ?)";
     if db.count(sql, [lane.as_str(), process])? > 0 { Err(StoreError::SessionBusy) } else { Ok(()) }
-}
-
-/// It belongs to no turn.
-fn add_given(db: &Connection, session: &SessionId, message: &Message) -> Result<(), StoreError> {
-    let (role, text, images, calls, call) = match message {
-        Message::User { text, images } => {
-            ("user", text, Some(images).filter(|it| !it.is_empty()), None, None)
-        }
-        Message::Assistant(reply) => {
-            ("assistant", &reply.text, None, Some(&reply.calls).filter(|it| !it.is_empty()), None)
-        }
-        Message::ToolResult { call_id, tool, text } => ("tool", text, None, None, Some((call_id, tool))),
-    };
-    let (call_id, tool) = call.unzip();
-    db.run(
-        "INSERT INTO messages (session_id, role, text, images, calls, call_id, tool, typed, opens_turn, created_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(?2 = 'user', ?3, NULL), ?2 = 'user', ?8)",
-        params![session.as_str(), role, text, images.map(Json), calls.map(Json), call_id, tool, now()],
-    )
-    .map(drop)
 }

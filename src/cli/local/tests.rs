@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::domain::{Asking, Door, ExitReason, Message, Reply, Scope};
+use crate::domain::{Asking, Door, ExitReason, Scope};
 use crate::gateway::HomeLock;
 use crate::gateway::visits::{Ended, Happening, Opening, Taken, Visit, VisitError, Visitor};
 
@@ -181,35 +181,31 @@ async fn a_local_gateway_leaves_nothing_behind() {
 }
 
 #[tokio::test]
-async fn a_lent_history_is_shown_once_and_a_repeat_does_nothing() {
+async fn wishes_shape_the_request_and_a_repeat_does_nothing() {
     let stage = Stage::new("").await;
     let assembly = stage.assembly();
     let (store, local) = (assembly.store().clone(), assembly.into_local_gateway());
-    let history = vec![
-        Message::user("Earlier"),
-        Message::Assistant(Reply { text: "Noted".into(), ..Reply::default() }),
-    ];
-    let lender = || {
-        let mut lender = Visitor { opening: Opening::Lent(history.clone()), ..visitor() };
-        lender.wishes.instructions = Some("Rhyme always".to_owned());
-        lender.wishes.toolsets = Some(vec!["todo".to_owned()]);
-        lender.wishes.model = Some("other".to_owned());
-        lender
+    let wisher = || {
+        let mut wisher = visitor();
+        wisher.wishes.instructions = Some("Rhyme always".to_owned());
+        wisher.wishes.toolsets = Some(vec!["todo".to_owned()]);
+        wisher.wishes.model = Some("other".to_owned());
+        wisher
     };
     let (post, key) = (Post { text: "Now".to_owned(), ..Post::default() }, Some(EventKey::new("key")));
 
-    let visit = local.visit(lender()).await.unwrap();
+    let visit = local.visit(wisher()).await.unwrap();
     visit.say(post.clone(), key.clone()).await.unwrap();
     ended(&visit).await;
 
     let request: Value = serde_json::from_str(&stage.last_request()).unwrap();
     let content = |position: usize| request["messages"][position]["content"].to_string();
     assert!(content(0).contains("Rhyme always") && content(0).contains("web page"));
-    assert!(content(1).contains("Earlier") && content(2).contains("Noted") && content(3).contains("Now"));
+    assert!(content(1).contains("Now"));
     assert_eq!((request["tools"].as_array().unwrap().len(), &request["model"]), (1, &json!("other")));
     assert_eq!(store.history(&visit.session().await.unwrap().unwrap()).unwrap().len(), 2);
 
-    let again = local.visit(lender()).await.unwrap();
+    let again = local.visit(wisher()).await.unwrap();
     assert_eq!(again.say(post, key).await.unwrap(), Taken::Repeat);
     assert_eq!((until_idle(&again).await, again.session().await.unwrap()), (Vec::new(), None));
 }

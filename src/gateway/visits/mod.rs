@@ -18,7 +18,7 @@ mod turn;
 mod watchers;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use petasos_adapter::{Attachment, EventKey, Post};
 
@@ -27,7 +27,7 @@ pub(super) use watchers::Watchers;
 
 use super::{Core, Gateway};
 use crate::conversation::BusyMode;
-use crate::domain::{Asking, Door, Envelope, Letter, Message, SessionId, SessionKey, Wishes};
+use crate::domain::{Asking, Door, Envelope, Letter, SessionId, SessionKey, Wishes};
 use crate::store::{Accepted, Arrival, LetterKind, Session, Stops, StoreError};
 use watchers::Watcher;
 
@@ -56,10 +56,6 @@ pub(crate) enum Opening {
     /// By its whole id, in the visitor's scope. In the daemon, the visit joins the lane that has it, if
     /// that is a lane of the same door, with its running turn. Any other lane that had it starts afresh.
     Session(SessionId),
-    /// A new conversation, which begins with these messages.
-    Seeded(Vec<Message>),
-    /// As `Seeded`, but the client keeps the history: these messages go when the first turn ends.
-    Lent(Vec<Message>),
 }
 
 impl Visitor {
@@ -118,8 +114,6 @@ pub(crate) struct Visit {
     core: Arc<Core>,
     watcher: Arc<Watcher>,
     visitor: Visitor,
-    /// What is left to do before the first message.
-    opening: Arc<Mutex<Opening>>,
 }
 
 impl Gateway {
@@ -132,18 +126,16 @@ impl Gateway {
     }
 
     fn receive(&self, mut visitor: Visitor) -> Result<Visit, VisitError> {
-        let opening = std::mem::replace(&mut visitor.opening, Opening::Lane);
         if self.is_local {
             self.store.abandon_orphans()?;
             self.store.ensure_lane_free(&visitor.lane)?;
         }
-        if let Opening::Session(id) = &opening {
+        if let Opening::Session(id) = &visitor.opening {
             visitor.lane = self.lane_for(id, &visitor)?;
         }
         let visit = Visit {
             core: self.core.clone(),
             watcher: self.watchers.add(&visitor.lane, &visitor.envelope),
-            opening: Arc::new(Mutex::new(opening)),
             visitor,
         };
         if let Some(open) = self.open_question(visit.lane(), visit.envelope())? {
@@ -166,37 +158,14 @@ impl Gateway {
         Ok(visitor.lane.clone())
     }
 
-    fn hear(self: &Arc<Self>, mut arrival: Arrival, opening: &Mutex<Opening>) -> Result<Taken, VisitError> {
-        let mut opening = opening.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(wishes) = &mut arrival.letter.envelope.visit {
-            wishes.lent_history = matches!(*opening, Opening::Lent(_));
-        }
-        let history = match &*opening {
-            Opening::Seeded(history) | Opening::Lent(history) => Some(self.masked_history(history)),
-            Opening::Lane | Opening::Session(_) => None,
-        };
-        let accepted = self.store.accept_after(history.as_deref(), &arrival)?;
+    fn hear(self: &Arc<Self>, arrival: Arrival) -> Result<Taken, VisitError> {
+        let accepted = self.store.accept_from_visitor(&arrival)?;
         self.act_on(accepted, arrival);
         match accepted {
-            Accepted::Stored { behind_turn, .. } => {
-                *opening = Opening::Lane;
-                Ok(Taken::Stored { behind_turn })
-            }
+            Accepted::Stored { behind_turn, .. } => Ok(Taken::Stored { behind_turn }),
             Accepted::Repeat => Ok(Taken::Repeat),
             Accepted::Refused => Err(VisitError::Full),
         }
-    }
-
-    fn masked_history(&self, history: &[Message]) -> Vec<Message> {
-        let mut history = history.to_vec();
-        for message in &mut history {
-            let text = match message {
-                Message::User { text, .. } | Message::ToolResult { text, .. } => text,
-                Message::Assistant(reply) => &mut reply.text,
-            };
-            *text = self.masked(text);
-        }
-        history
     }
 
     fn masked(&self, text: &str) -> String {
@@ -267,7 +236,7 @@ impl Visit {
             return Err(VisitError::Unfit("the message is longer than 4 MiB: send it as a file".to_owned()));
         }
         let (gateway, envelope, lane) = (self.gateway()?, self.envelope().clone(), self.lane().clone());
-        let (opening, watcher) = (self.opening.clone(), self.watcher.clone());
+        let watcher = self.watcher.clone();
         let key = key.unwrap_or_else(|| EventKey::new(format_args!("{:032x}", rand::random::<u128>())));
         let hear = move |_: &_| {
             let (account, event) =
@@ -279,7 +248,7 @@ impl Visit {
                 false => (LetterKind::Message, Stops::Nothing),
             };
             let arrival = Arrival { account, event, lane, letter, kind, stops, attended: gateway.is_local };
-            let taken = gateway.hear(arrival, &opening);
+            let taken = gateway.hear(arrival);
             watcher.nudge();
             Ok(taken)
         };

@@ -119,9 +119,6 @@ impl Onlookers<'_> {
         }
         let exit = &concluded.exit;
         core.vitals.count_turn(exit.reason());
-        if !turn.envelope.may_go_on() {
-            core.store.drop_given_history(&turn.session)?;
-        }
         match (exit.answer(), exit) {
             (Some(whole), _) => self.complete(whole),
             // What was read until the stop stays in view.
