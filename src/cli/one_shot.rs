@@ -5,6 +5,7 @@ use std::io::Read;
 use tracing::level_filters::LevelFilter;
 
 use super::assembly::Assembly;
+use super::chat::line::harmless;
 use super::{Failure, output, runtime};
 use crate::config::Home;
 use crate::domain::{Asking, Door};
@@ -34,15 +35,15 @@ pub(super) fn run(home: &Home, prompt: String, yolo: bool) -> Result<(), Failure
         let local = assembly.into_local_gateway();
         let turn = async {
             local.settle().await;
-            local.visit(visitor).await?.answer(&prompt, |notice| output::note(notice)).await
+            local.visit(visitor).await?.answer(&prompt, |notice| output::note(harmless(notice))).await
         };
         let ended = interrupted.run_until_cancelled(turn).await;
         local.close().await;
         let ended = ended.ok_or_else(|| Failure::Other("interrupted".to_owned()))?;
         ended.map_err(|error| Failure::Other(error.to_string()))
     })?;
-    ended.plain_answer().map(output::line).transpose()?;
-    ended.failure().map_or(Ok(()), |failure| Err(Failure::Other(failure)))
+    ended.plain_answer().map(|answer| output::line(harmless(&answer))).transpose()?;
+    ended.failure().map_or(Ok(()), |failure| Err(Failure::Other(harmless(&failure))))
 }
 
 pub(super) fn read_stdin() -> Result<String, Failure> {

@@ -27,6 +27,13 @@ async fn a_one_shot_prints_only_its_answer_and_works_where_it_was_started() {
 }
 
 #[tokio::test]
+async fn a_one_shot_shows_control_characters_as_signs() {
+    let world = World::stopped().await;
+    world.model.will_say("a\u{1b}[2Jb");
+    assert_eq!(world.cli(&["-z", "Hello"]).await.success(), "a␛[2Jb\n");
+}
+
+#[tokio::test]
 async fn a_one_shot_that_fails_prints_no_answer() {
     let world = World::stopped().await;
     world.model.will(Reply::error(401, "Incorrect API key provided"));

@@ -26,7 +26,7 @@ impl From<Tone> for Style {
 pub(super) struct Line(Vec<(Style, String)>);
 
 /// `text` with a visible sign for whatever would steer a terminal or reorder a line. Keeps tabs and line ends.
-pub(super) fn harmless(text: &str) -> String {
+pub(in crate::cli) fn harmless(text: &str) -> String {
     let shown = |character: char| match character {
         '\n' | '\t' => Some(character),
         '\r' => None,

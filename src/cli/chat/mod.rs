@@ -6,7 +6,7 @@ mod commands;
 mod editor;
 mod history;
 mod keys;
-mod line;
+pub(super) mod line;
 mod markdown;
 mod picker;
 mod plain;

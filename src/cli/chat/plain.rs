@@ -139,7 +139,9 @@ impl Plain<'_> {
                     output::note(harmless(&format!("File: {}", file.path.display())));
                 }
                 // The last one is reported at the exit.
-                talk::fault(&ended).and_then(|fault| self.fault.replace(fault)).map(output::note);
+                if let Some(earlier) = talk::fault(&ended).and_then(|fault| self.fault.replace(fault)) {
+                    output::note(earlier);
+                }
             }
             Happening::Said { markdown, .. } => output::line(unmarked(&markdown))?,
             _ if self.quiet => {}
