@@ -131,6 +131,8 @@ impl Daemon<'_> {
                 notify::waiting_for_space();
             }
         };
+        #[cfg(target_os = "linux")]
+        super::unmap::code();
         tokio::select! {
             started = gateway.start(lock, desk) => started?,
             () = reassure => {}

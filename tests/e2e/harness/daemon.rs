@@ -54,6 +54,9 @@ impl Daemon {
             (self.telegram.calls("getUpdates").len() > polls).then_some(())
         })
         .await;
+        // The start's peak would hide what a test adds afterwards.
+        #[cfg(target_os = "linux")]
+        fs::write(format!("/proc/{}/clear_refs", self.child.as_ref().unwrap().id()), "5").unwrap();
     }
 
     /// Starts the binary in the background and waits for nothing.
