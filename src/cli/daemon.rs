@@ -132,7 +132,7 @@ impl Daemon<'_> {
             }
         };
         #[cfg(target_os = "linux")]
-        super::unmap::code();
+        super::unmap::start_up_code();
         tokio::select! {
             started = gateway.start(lock, desk) => started?,
             () = reassure => {}

@@ -6,8 +6,21 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::time::Duration;
 
-pub(super) fn code() {
+/// The platforms have connected by then, if they can.
+const START_IS_OVER: Duration = Duration::from_secs(1);
+
+/// Once now, so that the start's peak stays low, and once when it is over.
+pub(super) fn start_up_code() {
+    unmap();
+    tokio::spawn(async {
+        tokio::time::sleep(START_IS_OVER).await;
+        unmap();
+    });
+}
+
+fn unmap() {
     // SAFETY: the callback has the signature that is asked for, and ignores its data.
     unsafe { libc::dl_iterate_phdr(Some(unmap_constant_segments), std::ptr::null_mut()) };
 }
