@@ -387,6 +387,9 @@ async fn a_thousand_turns_fit_a_window_of_32k_with_flat_memory() {
     for turn in 1..=1000 {
         bob.says(&format!("{} This is turn {turn}.", "Some more words. ".repeat(50)));
         bob.hears_up_to("Noted.").await;
+        if turn == 100 {
+            world.daemon.forget_peak_memory();
+        }
         #[cfg(target_os = "linux")]
         peaks.extend((turn % 250 == 0).then(|| world.daemon.peak_memory_kb()));
     }

@@ -54,9 +54,7 @@ impl Daemon {
             (self.telegram.calls("getUpdates").len() > polls).then_some(())
         })
         .await;
-        // The start's peak would hide what a test adds afterwards.
-        #[cfg(target_os = "linux")]
-        fs::write(format!("/proc/{}/clear_refs", self.child.as_ref().unwrap().id()), "5").unwrap();
+        self.forget_peak_memory();
     }
 
     /// Starts the binary in the background and waits for nothing.
@@ -112,6 +110,12 @@ impl Daemon {
     pub async fn restart(&mut self) {
         self.stop().await;
         self.start().await;
+    }
+
+    /// The start's peak would hide what a test adds afterwards.
+    pub fn forget_peak_memory(&self) {
+        #[cfg(target_os = "linux")]
+        fs::write(format!("/proc/{}/clear_refs", self.child.as_ref().unwrap().id()), "5").unwrap();
     }
 
     #[cfg(target_os = "linux")]

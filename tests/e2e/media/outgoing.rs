@@ -124,7 +124,7 @@ async fn a_file_of_50_mb_passes_both_ways_in_little_memory() {
     ada.sends_file("big.bin", &content, "Send it back");
     assert!(*ada.gets_file("big.bin").await.bytes == content);
 
-    let added = world.daemon.peak_memory_kb() - before;
+    let added = world.daemon.peak_memory_kb().saturating_sub(before);
     println!("the peak of resident memory rose by {added} kB, from {before} kB");
     assert!(added < 20_000, "{added} kB");
 }
