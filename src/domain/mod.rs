@@ -22,5 +22,7 @@ pub(crate) use mail::{Envelope, Letter, Parcel, ParcelId, Replaces, Stopped};
 pub(crate) use message::{Image, Message, Opaque, Reply, ToolCall, Usage};
 pub(crate) use people::{Handle, Origin, Role, Scope, Speaker};
 pub(crate) use question::{Answer, Asking, Question, button};
-pub(crate) use tool::{Footprint, Need, ShellCommand, Tool, ToolContext, ToolError, ToolSpec, Toolbox};
+pub(crate) use tool::{
+    Caller, Footprint, Need, ShellCommand, Tool, ToolContext, ToolError, ToolSpec, Toolbox,
+};
 pub(crate) use visit::{Door, Wishes};

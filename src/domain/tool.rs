@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Envelope, Role, SessionId, TurnId};
+use super::{Asking, Envelope, Role, SessionId, ToolCall, TurnId};
 
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,29 @@ pub(crate) trait Tool: Send + Sync {
 
     /// Runs on a blocking thread, and returns soon after `context.cancel` fires.
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError>;
+
+    /// What the gate calls. A tool that acts through the turn that called it does its work here.
+    fn run_for(
+        &self,
+        arguments: Value,
+        context: &ToolContext,
+        _caller: &dyn Caller,
+    ) -> Result<String, ToolError> {
+        self.run(arguments, context)
+    }
+}
+
+/// The turn that called a tool, as that tool may use it.
+pub(crate) trait Caller: Sync {
+    /// The turn's toolsets, direct and bridged.
+    fn toolsets(&self) -> Vec<String>;
+
+    /// Never `Possible`: a running tool cannot wait for a person.
+    fn asking(&self) -> Asking;
+
+    /// Passes a call through the whole gate and runs it, unless it names one of `barred`, even by way
+    /// of the bridge. Secrets are masked in the result and in the error.
+    fn call(&self, call: &ToolCall, context: &ToolContext, barred: &[&str]) -> Result<String, String>;
 }
 
 /// A toolset whose tools come and go, such as an MCP server's.

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::registry::Listed;
 use super::{Offer, Registry, arguments, bridge, clarify};
-use crate::domain::{Answer, Asking, Footprint, Need, Question, Tool, ToolCall, ToolContext, ToolError};
+use crate::domain::{
+    Answer, Asking, Caller, Footprint, Need, Question, Tool, ToolCall, ToolContext, ToolError,
+};
 
 /// What the gate makes of a call. Nothing has run yet.
 pub(crate) enum Verdict {
@@ -21,7 +23,44 @@ pub(crate) enum Verdict {
 pub(crate) struct Cleared {
     tool: Arc<dyn Tool>,
     arguments: Value,
+    offer: Arc<Offer>,
+    asking: Asking,
     pub(crate) footprint: Footprint,
+}
+
+/// The gate, as a running tool sees it.
+struct Within<'a> {
+    registry: &'a Registry,
+    offer: &'a Arc<Offer>,
+    asking: Asking,
+}
+
+impl Caller for Within<'_> {
+    fn toolsets(&self) -> Vec<String> {
+        self.offer.toolsets()
+    }
+
+    fn asking(&self) -> Asking {
+        self.asking
+    }
+
+    fn call(&self, call: &ToolCall, context: &ToolContext, barred: &[&str]) -> Result<String, String> {
+        let outcome =
+            self.registry.judge(call, self.offer, context, self.asking, None).and_then(
+                |verdict| match verdict {
+                    Verdict::Run(cleared) => match cleared.tool.spec().name {
+                        name if barred.contains(&name.as_str()) => {
+                            Err(ToolError::Denied(format!("{name} cannot be called from here")))
+                        }
+                        _ => self.registry.outcome(cleared, context),
+                    },
+                    Verdict::Settled(text) => Ok(text),
+                    Verdict::Ask(_) => Err(ToolError::Denied("nobody can be asked here".to_owned())),
+                },
+            );
+        let mask = |text: String| self.registry.bench.secrets.mask(&text).into_owned();
+        outcome.map(mask).map_err(|error| mask(error.to_string()))
+    }
 }
 
 impl Registry {
@@ -29,7 +68,7 @@ impl Registry {
     pub(crate) fn check(
         &self,
         call: &ToolCall,
-        offer: &Offer,
+        offer: &Arc<Offer>,
         context: &ToolContext,
         asking: Asking,
         heard: Option<(&Need, &Answer)>,
@@ -43,7 +82,13 @@ impl Registry {
 
     /// Returns what the model is told.
     pub(crate) fn run(&self, cleared: Cleared, context: &ToolContext) -> String {
-        self.result(cleared.tool.run(cleared.arguments, context))
+        self.result(self.outcome(cleared, context))
+    }
+
+    fn outcome(&self, cleared: Cleared, context: &ToolContext) -> Result<String, ToolError> {
+        let asking = if cleared.asking == Asking::Possible { Asking::Impossible } else { cleared.asking };
+        let caller = Within { registry: self, offer: &cleared.offer, asking };
+        cleared.tool.run_for(cleared.arguments, context, &caller)
     }
 
     fn result(&self, outcome: Result<String, ToolError>) -> String {
@@ -56,7 +101,7 @@ impl Registry {
     fn judge(
         &self,
         call: &ToolCall,
-        offer: &Offer,
+        offer: &Arc<Offer>,
         context: &ToolContext,
         asking: Asking,
         heard: Option<(&Need, &Answer)>,
@@ -108,7 +153,13 @@ impl Registry {
         };
         Ok(match question {
             Some(question) => Verdict::Ask(Box::new(question)),
-            None => Verdict::Run(Cleared { footprint: tool.footprint(&arguments, context), tool, arguments }),
+            None => Verdict::Run(Cleared {
+                footprint: tool.footprint(&arguments, context),
+                tool,
+                arguments,
+                offer: offer.clone(),
+                asking,
+            }),
         })
     }
 
