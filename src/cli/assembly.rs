@@ -130,6 +130,7 @@ impl Assembly {
             recall,
             Box::new(move || directory.home()),
         );
+        bench.paid.connect(&workshop);
         let mut commands = conversation::commands::common(&workshop);
         commands.extend(gateway::commands(home, &setup, &workshop));
         commands.extend(tools::commands(&workshop.tools));

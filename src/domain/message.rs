@@ -34,6 +34,22 @@ pub(crate) struct Image {
     pub(crate) size: u64,
 }
 
+impl Image {
+    /// In bytes. The strictest provider takes no more.
+    pub(crate) const LARGEST: u64 = 5_000_000;
+
+    /// By a file's first bytes, if it is a kind of image that models take.
+    pub(crate) fn type_of(start: &[u8]) -> Option<&'static str> {
+        match start {
+            [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+            [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+            _ => None,
+        }
+    }
+}
+
 /// What a model said in one call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Reply {

@@ -74,6 +74,7 @@ pub(crate) struct Models {
     main: Result<Arc<Model>, NoModel>,
     title: Option<Arc<Model>>,
     compression: Option<Arc<Model>>,
+    vision: Option<Arc<Model>>,
 }
 
 /// What all models of a process have in common.
@@ -88,6 +89,7 @@ struct Shared {
 pub(crate) enum Task {
     Title,
     Compression,
+    Vision,
 }
 
 impl Models {
@@ -107,6 +109,7 @@ impl Models {
                 .collect(),
             title: resolver.auxiliary(config, "title_generation").map(Arc::new),
             compression: resolver.auxiliary(config, "compression").map(Arc::new),
+            vision: resolver.auxiliary(config, "vision").map(Arc::new),
             everywhere: RwLock::default(),
             selected: Mutex::default(),
             resolver,
@@ -169,6 +172,7 @@ impl Models {
         match task {
             Task::Title => self.title.clone(),
             Task::Compression => self.compression.clone(),
+            Task::Vision => self.vision.clone(),
         }
     }
 }

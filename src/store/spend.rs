@@ -28,6 +28,7 @@ pub(crate) enum Purpose {
     Title,
     Compression,
     Memory,
+    Vision,
 }
 
 /// What a budget applies to. The names are those under `budgets`.

@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::paid::Paid;
 use crate::config::{Config, Secrets};
 use crate::domain::{ToolContext, ToolError};
 use crate::knowledge::skills::Skills;
@@ -15,6 +16,7 @@ pub(crate) struct Bench {
     pub(crate) store: Store,
     pub(crate) secrets: Secrets,
     pub(crate) skills: Arc<Skills>,
+    pub(crate) paid: Paid,
 }
 
 /// Where one call works.
@@ -29,7 +31,7 @@ impl Bench {
         let skills = Arc::new(Skills::from_config(config));
         let shared = skills.clone();
         let sandbox = Sandbox::from_config(config, folder).sharing(move |envelope| shared.grants(envelope));
-        Self { sandbox: Arc::new(sandbox), store, secrets: config.secrets(), skills }
+        Self { sandbox: Arc::new(sandbox), store, secrets: config.secrets(), skills, paid: Paid::default() }
     }
 
     /// In the session's working directory, or in the workspace if there is none or it is gone.

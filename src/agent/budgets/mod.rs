@@ -1,6 +1,7 @@
 //! `budgets`: limits on spending, checked against what is already spent before every model call.
 
 mod billing;
+mod treasury;
 
 use std::fmt;
 
@@ -58,8 +59,9 @@ impl Budgets {
         routing: Option<&Routing>,
         owner_chat: OwnerChat,
     ) -> Self {
-        let side_models =
-            [Task::Title, Task::Compression].into_iter().filter_map(|task| models.auxiliary(task));
+        let side_models = [Task::Title, Task::Compression, Task::Vision]
+            .into_iter()
+            .filter_map(|task| models.auxiliary(task));
         let unpriced = models
             .main()
             .into_iter()

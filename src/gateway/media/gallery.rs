@@ -17,17 +17,6 @@ pub(super) struct Gallery {
     folder: PathBuf,
 }
 
-/// By a file's first bytes, if it is a kind of image that models take.
-pub(super) fn image_type(start: &[u8]) -> Option<&'static str> {
-    match start {
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
-}
-
 pub(in crate::gateway) fn gallery_of(home: &Home, scope: &Scope) -> PathBuf {
     Gallery::new(home).folder_of(scope)
 }

@@ -10,13 +10,12 @@ use petasos_adapter::{Adapter, Attachment, DownloadError, MediaKind};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::{Media, gallery, megabytes};
+use super::{Media, megabytes};
 use crate::agent::Unpacked;
-use crate::domain::{Backoff, Envelope, Role};
+use crate::domain::{Backoff, Envelope, Image, Role};
 use crate::sandbox::Kept;
 
 const ATTEMPTS: u32 = 4;
-const LARGEST_IMAGE: u64 = 5_000_000;
 /// What transcription services take.
 const LARGEST_VOICE_NOTE: u64 = 25_000_000;
 const LARGEST_INLINE_TEXT: u64 = 50_000;
@@ -41,7 +40,7 @@ impl Media {
         cancel: &CancellationToken,
     ) -> Unpacked {
         let is_guest = envelope.speaker.role == Role::Guest;
-        let of_use = if attachment.kind == MediaKind::Voice { LARGEST_VOICE_NOTE } else { LARGEST_IMAGE };
+        let of_use = if attachment.kind == MediaKind::Voice { LARGEST_VOICE_NOTE } else { Image::LARGEST };
         if is_guest && attachment.size > Some(of_use) {
             return Unpacked::failed(NOT_FOR_GUESTS.to_owned());
         }
@@ -85,7 +84,7 @@ impl Media {
         let unreadable = |error: io::Error| format!("could not be read: {error}");
         let mut unpacked = Unpacked::default();
         let start = file.start().map_err(unreadable)?;
-        match (kind, gallery::image_type(&start)) {
+        match (kind, Image::type_of(&start)) {
             (MediaKind::Voice, _) if file.size > LARGEST_VOICE_NOTE => {
                 return Err(format!(
                     "could not be transcribed: it is larger than {}",
@@ -98,10 +97,10 @@ impl Media {
                 unpacked.transcript =
                     Some(transcript.map_err(|why| format!("could not be transcribed: {why}"))?);
             }
-            (_, Some(_)) if file.size > LARGEST_IMAGE => {
+            (_, Some(_)) if file.size > Image::LARGEST => {
                 return Err(format!(
                     "could not be looked at: it is larger than {}; a smaller copy would do",
-                    megabytes(LARGEST_IMAGE)
+                    megabytes(Image::LARGEST)
                 ));
             }
             (_, Some(media_type)) => {
