@@ -51,6 +51,7 @@ const KEYS: &[(&str, &str)] = &[
         "auto_prune delete_orphans enabled max_file_size_mb max_snapshots max_total_size_mb \
          min_interval_hours retention_days",
     ),
+    ("code_execution", "max_tool_calls mode timeout"),
     (
         "compression",
         "abort_on_summary_failure codex_app_server_auto codex_gpt55_autoraise \

@@ -42,6 +42,11 @@ pub(crate) trait Tool: Send + Sync {
         Ok(Need::Nothing)
     }
 
+    /// Why its commands ask first, whatever their text says, in words that follow "it".
+    fn caution(&self) -> Option<&str> {
+        None
+    }
+
     fn footprint(&self, _arguments: &Value, _context: &ToolContext) -> Footprint {
         Footprint::Everything
     }
@@ -71,6 +76,9 @@ pub(crate) trait Caller: Sync {
     /// Passes a call through the whole gate and runs it, unless it names one of `barred`, even by way
     /// of the bridge. Secrets are masked in the result and in the error.
     fn call(&self, call: &ToolCall, context: &ToolContext, barred: &[&str]) -> Result<String, String>;
+
+    /// Whether `command` could run without a person's leave, and if not, why.
+    fn clear(&self, command: &ShellCommand, context: &ToolContext) -> Result<(), String>;
 }
 
 /// A toolset whose tools come and go, such as an MCP server's.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::registry::Listed;
 use super::{Offer, Registry, arguments, bridge, clarify};
 use crate::domain::{
-    Answer, Asking, Caller, Footprint, Need, Question, Tool, ToolCall, ToolContext, ToolError,
+    Answer, Asking, Caller, Footprint, Need, Question, ShellCommand, Tool, ToolCall, ToolContext, ToolError,
 };
 
 /// What the gate makes of a call. Nothing has run yet.
@@ -60,6 +60,11 @@ impl Caller for Within<'_> {
             );
         let mask = |text: String| self.registry.bench.secrets.mask(&text).into_owned();
         outcome.map(mask).map_err(|error| mask(error.to_string()))
+    }
+
+    fn clear(&self, command: &ShellCommand, context: &ToolContext) -> Result<(), String> {
+        let verdict = self.registry.approvals.judge(command, None, context, self.asking, None);
+        verdict.map(drop).map_err(|error| self.registry.bench.secrets.mask(&error.to_string()).into_owned())
     }
 }
 
@@ -148,7 +153,13 @@ impl Registry {
             (Need::Command(command), heard) => {
                 let answer = heard
                     .filter(|(asked, answer)| **asked == need || !matches!(answer, Answer::Allowed { .. }));
-                self.approvals.judge(command, context, asking, answer.map(|(_, answer)| answer))?
+                self.approvals.judge(
+                    command,
+                    tool.caution(),
+                    context,
+                    asking,
+                    answer.map(|(_, answer)| answer),
+                )?
             }
         };
         Ok(match question {

@@ -8,12 +8,14 @@ mod budget;
 mod clarify;
 mod files;
 mod gate;
+mod home_assistant;
 mod judge;
 mod listing;
 pub(crate) mod mcp;
 pub(crate) mod memory;
 mod paid;
 mod registry;
+mod script;
 mod session_search;
 mod skills;
 mod terminal;
@@ -52,6 +54,9 @@ pub(crate) fn built_in(config: &Config, bench: &Bench, runs: &Arc<Runs>) -> Kit 
     let mut kit = Kit::default();
 
     kit.tools.extend(terminal::tools(config, bench, runs));
+
+    kit.tools.push(Arc::new(script::ExecuteCode::new(config, bench)));
+    kit.tools.extend(home_assistant::tools(config));
 
     files::register(&mut kit, config, bench);
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::script;
 use crate::config::Config;
 use crate::domain::{Role, text};
 use crate::store::{Store, StoreError};
@@ -181,6 +182,10 @@ impl<'a> Choice<'a> {
         }
     }
 
+    fn forbids_commands(&self) -> bool {
+        self.disabled.contains("terminal") || self.switches.get("terminal") == Some(&false)
+    }
+
     fn place_by_settings(&self, toolset: &String, is_server: bool) -> Placement {
         let usual = if !is_server && EVERYDAY.contains(&toolset.as_str()) {
             Placement::Direct
@@ -190,6 +195,9 @@ impl<'a> Choice<'a> {
         match (self.switches.get(toolset), self.named) {
             _ if self.disabled.contains(toolset) => Placement::Off("it is in agent.disabled_toolsets"),
             (Some(false), _) => Placement::Off("an owner turned it off; `tools enable` turns it on"),
+            (None, _) if toolset == script::TOOLSET && self.forbids_commands() => Placement::Off(
+                "a script can run commands, and terminal is turned off; `tools enable` overrules this",
+            ),
             (_, Some(named)) if named.contains(toolset) => Placement::Direct,
             (Some(true), _) | (_, None) => usual,
             // As in Hermes, a list that names no server has them all.

@@ -31,6 +31,7 @@ mod editors;
 mod exits;
 mod fakes;
 mod groups;
+mod home_assistant;
 mod import;
 mod installing_skills;
 mod layout;
@@ -53,6 +54,7 @@ mod resets;
 mod restarts;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod scripts;
 mod search;
 mod send;
 mod sending;

@@ -4,6 +4,7 @@ mod chromium;
 mod cronsim;
 mod editors;
 mod full_disk;
+mod home_assistant;
 mod llama_server;
 mod mcp_servers;
 mod openai;

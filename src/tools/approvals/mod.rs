@@ -56,6 +56,7 @@ impl Approvals {
     pub(super) fn judge(
         &self,
         command: &ShellCommand,
+        caution: Option<&str>,
         context: &ToolContext,
         asking: Asking,
         heard: Option<&Answer>,
@@ -94,6 +95,7 @@ impl Approvals {
             Some(reader) => judge::danger_of_input(&command.text, reader),
             None => judge::danger(&command.text),
         };
+        let danger = danger.or_else(|| caution.map(str::to_owned));
         if !command.unconfined {
             let waived =
                 !self.asks || asking == Asking::Waived || judge::all_match(&command.text, &self.allowed);

@@ -6,6 +6,7 @@ mod notices;
 mod output;
 mod process;
 mod shell;
+mod watch;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,6 +25,7 @@ use hints::Confined;
 use notices::Notices;
 use output::Output;
 use shell::{END_OF_INPUT, LastFolder, Script};
+pub(super) use {shell::spawn, watch::watch};
 
 /// The kernel takes 128 KiB in one variable.
 const LONGEST_COMMAND: usize = 120_000;

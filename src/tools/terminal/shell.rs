@@ -89,7 +89,7 @@ impl LastFolder {
     }
 }
 
-pub(super) async fn spawn(launch: Launch) -> Result<Running, ToolError> {
+pub(in crate::tools) async fn spawn(launch: Launch) -> Result<Running, ToolError> {
     launch.spawn().await.map_err(|error| match error {
         LaunchError::CannotConfine(_) => ToolError::Denied(error.to_string()),
         LaunchError::CannotStart { .. } => ToolError::Failed(error.to_string()),

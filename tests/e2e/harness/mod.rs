@@ -5,6 +5,7 @@ mod chat;
 mod daemon;
 pub mod discord;
 mod home;
+pub mod home_assistant;
 mod long_command;
 pub mod model;
 mod net;
