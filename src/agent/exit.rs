@@ -128,6 +128,13 @@ impl TurnExit {
         Some(cause.trim_end_matches('.').to_owned())
     }
 
+    /// As [`Self::cause`], where half an answer is a failure too.
+    pub(crate) fn shortfall(&self) -> Option<String> {
+        let cut_off = matches!(self, Self::Answered { hit_output_limit: true, .. });
+        self.cause()
+            .or_else(|| cut_off.then(|| "the answer was cut off at the model's output limit".to_owned()))
+    }
+
     /// The model's own words, as CommonMark.
     pub(crate) fn answer(&self) -> Option<&str> {
         match self {

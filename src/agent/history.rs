@@ -4,7 +4,7 @@ use crate::domain::{Message, ToolCall, ToolError};
 
 /// Gives each call exactly one result, straight after it, and drops stray results. Repairing step by
 /// step equals repairing once at the end, so an agent rebuilt from the store sends the same bytes.
-pub(super) fn repair(history: &mut Vec<Message>) {
+pub(crate) fn repair(history: &mut Vec<Message>) {
     let mut messages =
         std::mem::replace(history, Vec::with_capacity(history.len() + 4)).into_iter().peekable();
     while let Some(message) = messages.next() {

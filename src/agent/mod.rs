@@ -38,6 +38,7 @@ pub(crate) use asking::ModelNews;
 pub(crate) use compression::compress_now;
 pub(crate) use control::{Control, Halt};
 pub(crate) use exit::TurnExit;
+pub(crate) use history::repair as repair_history;
 pub(crate) use preferences::Preferences;
 pub(crate) use prompt::{Blueprint, Signature};
 pub(crate) use reading::Unpacked;

@@ -46,7 +46,8 @@ impl Blueprint {
     ) -> Result<Self, StoreError> {
         let offer = workshop.tools.offer(envelope)?;
         let mut setting = setting(envelope);
-        setting.extend(workshop.recall.prompt_block(&envelope.scope).map(|block| format!("\n\n{block}")));
+        let recall = (!envelope.scope.is_batch()).then(|| workshop.recall.prompt_block(&envelope.scope));
+        setting.extend(recall.flatten().map(|block| format!("\n\n{block}")));
         let instructions: Vec<&str> = workshop
             .instructions
             .iter()
@@ -104,6 +105,7 @@ fn setting(envelope: &Envelope) -> String {
             Door::Cli => "You are answering in a terminal.",
             Door::Dashboard => "You are answering in a web page, which shows Markdown.",
             Door::Acp => "You are answering in a code editor, which shows Markdown.",
+            Door::Batch => "You are working unattended, so nobody can answer a question. Your last message is the result.",
             Door::ApiServer | Door::Library => {
                 "You are answering through a program, which may not render Markdown."
             }

@@ -73,7 +73,7 @@ impl Workshop {
         ids: RangeInclusive<i64>,
         news: impl FnOnce(Vec<Said>) -> Result<News, StoreError>,
     ) {
-        if !self.recall.is_on() {
+        if !self.recall.is_on() || envelope.scope.is_batch() {
             return;
         }
         let told = self.store.spoken(session, turn, ids).and_then(|spoken| {

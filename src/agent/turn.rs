@@ -100,7 +100,7 @@ impl TurnRun<'_> {
             self.settle_calls(store.open_calls(self.turn)?)?;
         }
         self.read(&self.turn.unread.clone())?;
-        for steps in self.turn.steps..self.workshop.most_steps {
+        for steps in self.turn.steps..self.most_steps() {
             if self.audience.role() < Some(self.turn.envelope.speaker.role) {
                 return Ok(TurnExit::AccessChanged);
             }
@@ -145,7 +145,12 @@ impl TurnRun<'_> {
             Err(Break::Exit(TurnExit::ModelFailed(_))) => None,
             Err(other) => return Err(other),
         };
-        Ok(TurnExit::OutOfSteps { steps: self.workshop.most_steps, summary })
+        Ok(TurnExit::OutOfSteps { steps: self.most_steps(), summary })
+    }
+
+    fn most_steps(&self) -> u32 {
+        let wished = self.turn.envelope.visit.as_ref().and_then(|wishes| wishes.most_steps);
+        wished.unwrap_or(self.workshop.most_steps)
     }
 
     pub(super) fn note(&mut self, text: &str) -> Result<(), Break> {

@@ -5,6 +5,7 @@ mod ask;
 mod assembly;
 mod auth;
 mod backup;
+mod batch;
 mod chat;
 mod completions;
 mod config;
@@ -102,6 +103,8 @@ enum Command {
     Auth(auth::Command),
     /// Send a message to a chat, with no model call
     Send(send::Command),
+    /// Run a file of prompts, and save the trajectories
+    Batch(Box<batch::Command>),
     /// Let people in, or out
     #[command(subcommand)]
     Pairing(pairing::Command),
@@ -190,6 +193,7 @@ fn run(Arguments { profile, prompt, options, command }: Arguments) -> Result<(),
             Command::Auth(command) => command.run(&home()?),
             Command::Gateway(command) => command.run(&home_as_caller()?),
             Command::Send(command) => command.run(&home()?),
+            Command::Batch(command) => command.run(&home()?),
             Command::Status { json } => status::run(&home()?, json),
             Command::Dashboard { reset } => dashboard::run(&home()?, reset),
             Command::Health => status::health(&home()?),

@@ -107,7 +107,9 @@ impl Conversations {
     ) -> Result<(), StoreError> {
         let Concluded { exit, spent, agent } = concluded;
         let (reason, last_word) = (exit.reason(), exit.last_word());
-        let problem = exit.problem().map(|problem| self.workshop.secrets.mask(&problem).into_owned());
+        let in_batch = turn.envelope.scope.is_batch();
+        let problem = if in_batch { exit.shortfall() } else { exit.problem() };
+        let problem = problem.map(|problem| self.workshop.secrets.mask(&problem).into_owned());
         let ending = Ending { reason, error: problem.as_deref(), last_word: &last_word, spent, parcels, run };
         self.workshop.store.finish_turn(turn, &ending)?;
         self.workshop.recall_turn(turn, exit);
@@ -115,7 +117,9 @@ impl Conversations {
             Some(problem) => tracing::warn!(%reason, "{problem}"),
             None => tracing::debug!(%reason, "turn ended"),
         }
-        if let Some((signature, mut agent)) = agent.take().filter(|_| turn.envelope.errand.is_none()) {
+        if let Some((signature, mut agent)) =
+            agent.take().filter(|_| turn.envelope.errand.is_none() && !in_batch)
+        {
             agent.remember(Message::Assistant(last_word));
             self.cache.put(turn, signature, agent);
             if turn.session.title.is_none() {

@@ -51,6 +51,15 @@ impl Scope {
         Self::new(format_args!("group:{address}"))
     }
 
+    /// Of one prompt in one batch. It is erased once the prompt has its result.
+    pub(crate) fn batch(run: u64, prompt: impl std::fmt::Display) -> Self {
+        Self::new(format_args!("batch:{run:x}:{prompt}"))
+    }
+
+    pub(crate) fn is_batch(&self) -> bool {
+        self.as_str().starts_with("batch:")
+    }
+
     pub(crate) fn is_group(&self) -> bool {
         self.as_str().starts_with("group:")
     }

@@ -17,6 +17,15 @@ pub(crate) enum Door {
     Dashboard,
     Acp,
     Library,
+    Batch,
+}
+
+impl Door {
+    /// What its turns never have. A batch's scope is erased with its answer, and has no chat.
+    pub(crate) fn withheld_toolsets(self) -> Vec<String> {
+        let of_batch = ["memory", "session_search", "cronjob", "messaging", "clarify"];
+        of_batch.into_iter().filter(|_| self == Self::Batch).map(str::to_owned).collect()
+    }
 }
 
 /// How a visitor wants its turns run.
@@ -35,6 +44,8 @@ pub(crate) struct Wishes {
     pub(crate) instructions: Option<String>,
     /// Where tools start, and context files are read. It grants nothing.
     pub(crate) folder: Option<PathBuf>,
+    /// In place of `agent.max_turns`.
+    pub(crate) most_steps: Option<u32>,
 }
 
 impl Wishes {
@@ -48,6 +59,7 @@ impl Wishes {
             skills: Vec::new(),
             instructions: None,
             folder: None,
+            most_steps: None,
         }
     }
 }

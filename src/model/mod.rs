@@ -46,6 +46,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 pub(crate) use acp::{Child, Program};
+pub(crate) use chat::readable_reasoning;
 pub(crate) use embeddings::Embedder;
 pub(crate) use error::{ModelError, NoModel};
 pub(crate) use http::{cause, is_loopback};

@@ -30,6 +30,11 @@ impl Sandbox {
         [own, checkpoints]
     }
 
+    /// Of a scope other than the owner's.
+    pub(crate) fn workspace_of(&self, scope: &Scope) -> PathBuf {
+        scope_folder(&self.home, scope).join(WORKSPACE)
+    }
+
     /// Overwrites nothing: a name that is taken gets `label` in it. Safe to repeat.
     pub(crate) fn merge_files(&self, from: &Scope, into: &Scope, label: &str) -> io::Result<()> {
         let real = |path: &Path| paths::resolve(path).map(|resolved| resolved.path);

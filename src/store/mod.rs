@@ -5,6 +5,7 @@
 
 mod account_notes;
 mod backup;
+mod batch;
 mod chats;
 mod claim;
 mod columns;
@@ -51,6 +52,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+pub(crate) use batch::Trace;
 pub(crate) use chats::{KnownChat, Progress};
 pub(crate) use claim::{ClaimTerms, Claimed, TakenCommand, Turn};
 pub(crate) use compression::{Carried, Entry};

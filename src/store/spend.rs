@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 use rusqlite::{Connection, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::columns::{Sql, now};
 use super::{Commit, Session, Store, StoreError, Within, outbox};
@@ -72,7 +72,7 @@ pub(crate) struct Spent {
 }
 
 /// The sum of some calls.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub(crate) calls: i64,
     pub(crate) input_tokens: i64,
@@ -96,7 +96,8 @@ pub(crate) enum By {
     Job,
 }
 
-const SUMS: &str = "count(*), ifnull(sum(input), 0), ifnull(sum(cached_input), 0), ifnull(sum(output), 0),
+pub(super) const SUMS: &str =
+    "count(*), ifnull(sum(input), 0), ifnull(sum(cached_input), 0), ifnull(sum(output), 0),
                     iif(count(*), sum(usd), 0.0), count(*) - count(usd), ifnull(sum(estimated), 0)";
 const SINCE: &str = "FROM usage WHERE day >= ?1 AND (?2 IS NULL OR scope = ?2)";
 
@@ -195,7 +196,7 @@ fn scope(within: Within<'_>) -> Option<&str> {
     }
 }
 
-fn read_tally(row: &Row) -> rusqlite::Result<Tally> {
+pub(super) fn read_tally(row: &Row) -> rusqlite::Result<Tally> {
     Ok(Tally {
         calls: row.get(0)?,
         input_tokens: row.get(1)?,

@@ -158,8 +158,8 @@ impl Registry {
                 chat.transpose()?,
                 &known(),
             );
-        } else if let Some(only) = envelope.visit.as_ref().and_then(|wishes| wishes.toolsets.as_deref()) {
-            choice.narrow(Some(only), &[], role, None, &known());
+        } else if let Some(wishes) = &envelope.visit {
+            choice.narrow(wishes.toolsets.as_deref(), &wishes.door.withheld_toolsets(), role, None, &known());
         }
         let (mut plan, mut direct) = (Vec::new(), Vec::new());
         for source in &sources {

@@ -15,6 +15,7 @@ mod api;
 mod approvals;
 mod background;
 mod backups;
+mod batch;
 mod busy;
 mod commands;
 mod compression;

@@ -1,4 +1,4 @@
-//! Visits: the one driver behind the terminal, the API, the dashboard, editors and the library.
+//! Visits: the one driver behind the terminal, the API, the dashboard, editors, batches and the library.
 //!
 //! A visitor's words are letters in an ordinary lane, so turns, commands, approvals and bounds are the
 //! chats' own. Only the way back differs: happenings in memory, instead of parcels in the outbox.
@@ -168,7 +168,7 @@ impl Gateway {
         }
     }
 
-    fn masked(&self, text: &str) -> String {
+    pub(crate) fn masked(&self, text: &str) -> String {
         self.conversations.workshop.secrets.mask(text).into_owned()
     }
 }
@@ -286,6 +286,11 @@ impl Visit {
                 None => drop(self.core.shutdown.run_until_cancelled(self.watcher.news()).await),
             }
         }
+    }
+
+    /// For a lane whose turn has ended, and that nobody comes back to: a local gateway forgets it at once.
+    pub(crate) fn end(self) {
+        self.core.watchers.remove(self.lane(), &self.watcher, false);
     }
 
     async fn has_work(&self) -> bool {

@@ -81,7 +81,7 @@ impl Gateway {
         }))
     }
 
-    fn masked_json(&self, value: Value) -> Value {
+    pub(crate) fn masked_json(&self, value: Value) -> Value {
         match value {
             Value::String(text) => self.masked(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.masked_json(item)).collect(),

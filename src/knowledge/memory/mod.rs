@@ -107,7 +107,7 @@ impl Memory {
             errand.source == Source::Webhook && !is_owner
                 || errand.targets.iter().all(|target| target.scope == envelope.scope)
         });
-        stays_private && (is_owner || envelope.scope != Scope::owner())
+        stays_private && !envelope.scope.is_batch() && (is_owner || envelope.scope != Scope::owner())
     }
 
     /// For the system prompt. Empty if there is nothing to show.

@@ -7,6 +7,7 @@ mod response;
 mod tests;
 
 pub(super) use self::reasoning::Reasoning;
+pub(crate) use self::reasoning::readable_reasoning;
 pub(super) use self::response::{add_chunk, add_whole};
 use super::failure::Failure;
 use super::http::{Answer, Key};

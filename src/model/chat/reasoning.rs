@@ -54,6 +54,17 @@ impl Reasoning {
     }
 }
 
+/// The part that people can read. `None` for the data of another wire.
+pub(crate) fn readable_reasoning(opaque: &crate::domain::Opaque) -> Option<String> {
+    let message = &opaque.data["message"];
+    let blocks = message["reasoning_details"].as_array().into_iter().flatten();
+    let text = match message["reasoning_content"].as_str().or(message["reasoning"].as_str()) {
+        Some(plain) => plain.to_owned(),
+        None => blocks.filter_map(|block| block["text"].as_str().or(block["summary"].as_str())).collect(),
+    };
+    Some(text).filter(|text| !text.trim().is_empty())
+}
+
 fn text_of<'a>(block: &'a Object, field: &str) -> &'a str {
     block.get(field).and_then(Value::as_str).unwrap_or_default()
 }
