@@ -20,6 +20,7 @@ use crate::knowledge::skills::hub::{self, Hub};
 use crate::sandbox::Sandbox;
 use crate::serve::{api, dashboard, webhooks};
 use crate::store::Store;
+use crate::tools::browser::Browsers;
 use crate::tools::mcp::Servers;
 use crate::tools::{self, Bench, Registry, Runs};
 
@@ -49,6 +50,7 @@ pub(super) struct Lasting {
     store: Store,
     secrets: Secrets,
     pub(super) runs: Arc<Runs>,
+    pub(super) browsers: Arc<Browsers>,
     pub(super) mcp: Arc<Servers>,
 }
 
@@ -102,11 +104,13 @@ impl Assembly {
             store: store.clone(),
             secrets: config.secrets(),
             runs: Arc::new(Runs::new()),
+            browsers: Arc::default(),
             mcp: mcp.clone(),
         });
         let mut kit = tools::built_in(&config, &bench, &lasting.runs);
         let recall = Recall::from_config(&config, &store);
         kit.tools.extend(recall.tools());
+        tools::browser::register(&mut kit, &config, &bench, &lasting.browsers);
         let platforms: Vec<Platform> =
             PLATFORMS.iter().map(|connector| Platform::new(connector.name)).collect();
         let memory = Arc::new(Memory::from_config(&config, &platforms).mirrored_to(recall.clone()));

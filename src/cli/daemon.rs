@@ -161,6 +161,7 @@ impl Daemon<'_> {
                         }
                         Order::Dismiss(whose, done) => {
                             self.lasting.runs.dismiss(&whose).await;
+                            self.lasting.browsers.dismiss(&whose).await;
                             done.send(()).ok();
                         }
                         Order::Restart(answer) => {

@@ -4,6 +4,7 @@ mod approvals;
 mod arguments;
 mod bench;
 mod bridge;
+pub(crate) mod browser;
 mod budget;
 mod clarify;
 mod files;

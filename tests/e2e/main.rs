@@ -16,6 +16,7 @@ mod approvals;
 mod background;
 mod backups;
 mod batch;
+mod browsing;
 mod busy;
 mod commands;
 mod compression;

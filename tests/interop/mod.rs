@@ -1,5 +1,6 @@
 //! Tests against real programs. They are ignored unless `tests/interop/run` starts them.
 
+mod browser;
 mod chromium;
 mod cronsim;
 mod editors;

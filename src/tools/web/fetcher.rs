@@ -16,6 +16,7 @@ use tokio::task::spawn_blocking;
 use url::{Host, Url};
 
 use super::address;
+use super::blocklist::Blocklist;
 use crate::config::{Config, Secrets};
 
 const MOST_REDIRECTS: usize = 10;
@@ -34,6 +35,8 @@ pub(crate) enum FetchError {
         "refused: {host} is a {kind} address. The owner can allow these with security.allow_private_urls"
     )]
     NotPublic { host: String, kind: &'static str },
+    #[error("refused: {0} is in the owner's security.website_blocklist")]
+    Blocked(String),
     #[error("cannot find the host {0}: check its spelling")]
     UnknownHost(String),
     #[error("the connection failed: {0}")]
@@ -70,8 +73,9 @@ type Rule = fn(IpAddr) -> Option<&'static str>;
 pub(crate) struct Fetcher {
     /// None with `security.allow_private_urls`.
     refuses: Option<Rule>,
+    blocklist: Blocklist,
     proxies: Vec<Proxy>,
-    pub(super) secrets: Secrets,
+    pub(crate) secrets: Secrets,
 }
 
 impl Fetcher {
@@ -79,9 +83,18 @@ impl Fetcher {
         let allowed = config.var("PETASOS_ALLOW_PRIVATE_URLS").or(config.get("security.allow_private_urls"));
         Self {
             refuses: (allowed != Some(true)).then_some(address::not_public),
+            blocklist: Blocklist::from_config(config),
             proxies: crate::model::proxies(config),
             secrets: config.secrets(),
         }
+    }
+
+    pub(crate) fn allowing_private(self, allowed: bool) -> Self {
+        Self { refuses: self.refuses.filter(|_| !allowed), ..self }
+    }
+
+    pub(crate) fn has_rules_of(&self, other: &Self) -> bool {
+        self.refuses.is_some() == other.refuses.is_some() && self.blocklist == other.blocklist
     }
 
     /// Reads a URL as a model wrote it. One without a scheme means https.
@@ -98,7 +111,7 @@ impl Fetcher {
         Ok(url)
     }
 
-    pub(super) fn refuse_secrets(&self, text: &str) -> Result<(), FetchError> {
+    pub(crate) fn refuse_secrets(&self, text: &str) -> Result<(), FetchError> {
         let decoded = percent_decode_str(text).decode_utf8_lossy();
         let holds = [text, &decoded].into_iter().any(|form| self.secrets.mask(form) != form);
         if holds { Err(FetchError::HoldsSecret) } else { Ok(()) }
@@ -111,6 +124,9 @@ impl Fetcher {
         else {
             return Err(FetchError::BadUrl);
         };
+        if self.blocklist.holds(url) {
+            return Err(FetchError::Blocked(host.to_string()));
+        }
         let addresses: Vec<SocketAddr> = match host {
             Host::Ipv4(address) => vec![(address, port).into()],
             Host::Ipv6(address) => vec![(address, port).into()],
@@ -172,7 +188,7 @@ impl Fetcher {
     }
 }
 
-fn is_this_machine(url: &Url) -> bool {
+pub(crate) fn is_this_machine(url: &Url) -> bool {
     let literal = url.host_str().and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
     url.domain() == Some("localhost") || literal.is_some_and(|address| address.is_loopback())
 }
@@ -182,7 +198,7 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
 }
 
 /// The limit holds before and after unpacking.
-pub(super) async fn body(mut response: Response, most_bytes: usize) -> Result<Vec<u8>, FetchError> {
+pub(crate) async fn body(mut response: Response, most_bytes: usize) -> Result<Vec<u8>, FetchError> {
     if response.content_length().is_some_and(|length| length > most_bytes as u64) {
         return Err(FetchError::TooLarge(most_bytes));
     }
@@ -228,7 +244,7 @@ mod tests {
     }
 
     fn fetcher(refuses: Option<Rule>) -> Fetcher {
-        Fetcher { refuses, proxies: Vec::new(), secrets: Secrets::default() }
+        Fetcher { refuses, blocklist: Blocklist::default(), proxies: Vec::new(), secrets: Secrets::default() }
     }
 
     /// Only Linux has a second loopback address without being asked.
@@ -260,6 +276,24 @@ mod tests {
         let client = fetcher(None).client(&url, &[checked]).await.unwrap();
 
         assert_eq!(client.get(url).send().await.unwrap().text().await.unwrap(), "pinned");
+    }
+
+    #[test]
+    fn a_blocked_name_takes_in_those_below_it() {
+        let yaml =
+            "security: {website_blocklist: {enabled: true, domains: ['https://WWW.A.test/x', '*.b.test']}}";
+        let blocklist = Blocklist::from_config(&Config::for_test(yaml, ""));
+        for (blocked, hosts) in
+            [(true, "a.test x.a.test A.TEST. x.b.test"), (false, "aa.test b.test a.test.c")]
+        {
+            for host in hosts.split(' ') {
+                assert_eq!(
+                    blocklist.holds(&Url::parse(&format!("http://{host}")).unwrap()),
+                    blocked,
+                    "{host}"
+                );
+            }
+        }
     }
 
     #[test]
