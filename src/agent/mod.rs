@@ -11,6 +11,7 @@ mod compression;
 mod control;
 mod exit;
 mod history;
+mod hooked;
 mod images;
 mod loop_guard;
 mod preferences;

@@ -59,10 +59,21 @@ impl TurnRun<'_> {
             opened.post.text = secrets.mask(&opened.post.text).into_owned();
             let talk = store.unheard_talk(self.turn)?;
             let (recalled, skills) = (self.recalled(letter, &opened.post.text)?, self.skills_for(letter));
-            let whole =
-                [&preamble(letter, &talk, *zone), &recalled, &skills, &opened.notes, &opened.post.text]
-                    .map(String::as_str)
-                    .concat();
+            let hooked = self.hooks_context(letter, &opened.post.text);
+            // Still unread, the letter gets its context at the next start.
+            if self.control.halted() == Some(Halt::Shutdown) {
+                return Err(Break::Pause);
+            }
+            let whole = [
+                &preamble(letter, &talk, *zone),
+                &recalled,
+                &hooked,
+                &skills,
+                &opened.notes,
+                &opened.post.text,
+            ]
+            .map(String::as_str)
+            .concat();
             let mut text = secrets.mask(&whole).into_owned();
             if self.workshop.redacts {
                 text = privacy::redact(&text, letter.envelope.speaker.id.as_str(), privacy::salt(store)?);

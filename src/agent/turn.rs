@@ -98,6 +98,8 @@ impl TurnRun<'_> {
         let store = &self.workshop.store;
         if self.turn.resumed {
             self.settle_calls(store.open_calls(self.turn)?)?;
+        } else {
+            self.tell_start();
         }
         self.read(&self.turn.unread.clone())?;
         for steps in self.turn.steps..self.most_steps() {
@@ -117,6 +119,7 @@ impl TurnRun<'_> {
             }
             let calls = self.propose_calls(reply)?;
             self.settle_calls(calls)?;
+            self.tell_step(steps + 1);
             self.read(&store.unread(self.turn)?)?;
         }
         self.sum_up()

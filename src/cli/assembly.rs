@@ -142,7 +142,10 @@ impl Assembly {
         commands.push(lasting.mcp.reload_command());
         let hub = Hub::from_config(&config, bench.skills.clone());
         commands.push(hub::command(hub, config.secrets()));
+        let plugins = super::plugins::Running::default();
+        commands.push(plugins.command(home));
         conversation::commands::add_quick(&mut commands, &config, &bench);
+        plugins.note(&config);
         super::chat::read_settings(&config);
         Ok(Self {
             conversations: Conversations::new(&config, workshop, commands),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use petasos_adapter::webhook::Hook;
 use rustix::process::WaitOptions;
+use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +28,7 @@ use crate::serve::dashboard::{Address, Dashboard, Token};
 use crate::serve::http::{App, Entrance, Site};
 use crate::serve::webhooks::Webhooks;
 use crate::store::StoreError;
+use crate::tools::hooks::Occasion;
 
 const HANDOVER: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -59,6 +61,7 @@ struct Daemon<'a> {
     webhooks: Port<dyn Hook>,
     /// Why the latest reload changed nothing.
     refusal: Option<String>,
+    hook_faults: Vec<String>,
 }
 
 pub(super) fn run(home: &Home, level: Option<LevelFilter>, replace: bool) -> Result<(), Failure> {
@@ -93,6 +96,7 @@ pub(super) fn run(home: &Home, level: Option<LevelFilter>, replace: bool) -> Res
             api: Port::new("the API", "API_SERVER_PORT"),
             webhooks: Port::new("webhooks", "WEBHOOK_PORT"),
             refusal: None,
+            hook_faults: Vec::new(),
         };
         let end = assembly.mcp.clone().run_beside(daemon.live(assembly, &lock, hang_ups)).await?;
         Ok(if signalled.is_cancelled() { End::Stop } else { end })
@@ -122,6 +126,8 @@ impl Daemon<'_> {
     ) -> Result<End, Failure> {
         let (address, is_new) =
             (assembly.dashboard.clone(), assembly.conversations.workshop.models.main().is_err());
+        let tools = Arc::downgrade(&assembly.conversations.workshop.tools);
+        let platforms: Vec<String> = assembly.gateway.platforms().map(|name| name.to_string()).collect();
         let (mut gateway, _) = self.apply(assembly, None).await;
         tokio::spawn(notify::feed_watchdog(gateway.latest.clone()));
         let (desk, mut orders) = mpsc::channel(8);
@@ -140,6 +146,9 @@ impl Daemon<'_> {
         let shutdown = self.shutdown.clone();
         if !shutdown.is_cancelled() {
             notify::ready();
+            if let Some(tools) = tools.upgrade() {
+                tools.hooks.tell("gateway:startup", Occasion::default(), || json!({"platforms": platforms}));
+            }
             // Docker and the journal keep stderr, and others than the home's owner can read the journal.
             let is_journal = std::env::var_os("JOURNAL_STREAM").is_some();
             if io::stderr().is_terminal() || is_new && !is_journal {
@@ -206,6 +215,7 @@ impl Daemon<'_> {
     async fn apply(&mut self, assembly: Assembly, running: Option<&Gateway>) -> (Arc<Gateway>, Vec<String>) {
         let Assembly { gateway: setup, media, conversations, jobs, sandbox, webhooks, .. } = assembly;
         assembly.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.hook_faults = conversations.workshop.tools.hooks.faults();
         match conversations.workshop.models.main() {
             Ok(model) => tracing::info!("model: {}", model.name()),
             Err(missing) => tracing::warn!("{missing}"),
@@ -277,7 +287,7 @@ impl Daemon<'_> {
 
     fn faults(&self) -> Vec<String> {
         let own = [self.refusal.clone(), self.dashboard.fault(), self.api.fault(), self.webhooks.fault()];
-        own.into_iter().flatten().chain(self.lasting.mcp.faults()).collect()
+        own.into_iter().flatten().chain(self.lasting.mcp.faults()).chain(self.hook_faults.clone()).collect()
     }
 }
 

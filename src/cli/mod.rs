@@ -17,6 +17,7 @@ mod doctor;
 mod failure;
 mod gateway;
 mod help;
+mod hooks;
 mod import;
 mod local;
 mod logging;
@@ -29,6 +30,7 @@ mod outbox;
 mod output;
 mod pairing;
 mod people;
+mod plugins;
 mod profile;
 mod restore;
 mod runtime;
@@ -126,6 +128,12 @@ enum Command {
     /// List, find, install, update and remove skills
     #[command(subcommand)]
     Skills(skills::Command),
+    /// List, accept and test the programs that guard or watch the agent
+    #[command(subcommand)]
+    Hooks(hooks::Command),
+    /// List, install, enable and remove plugins
+    #[command(subcommand)]
+    Plugins(plugins::Command),
     /// Add, list, test and remove webhook routes
     #[command(subcommand)]
     Webhook(webhook::Command),
@@ -206,6 +214,8 @@ fn run(Arguments { profile, prompt, options, command }: Arguments) -> Result<(),
             Command::Cron(command) => command.run(&home()?),
             Command::Tools(command) => command.run(&home()?),
             Command::Skills(command) => command.run(&home()?),
+            Command::Hooks(command) => command.run(&home()?),
+            Command::Plugins(command) => command.run(&home()?),
             Command::Webhook(command) => command.run(&home()?),
             Command::Mcp(command) => command.run(&home()?),
             Command::Acp => acp::run(&home()?),

@@ -15,6 +15,7 @@ mod hermes;
 mod home;
 mod node;
 mod platform;
+mod plugins;
 mod secrets;
 mod settings;
 #[cfg(test)]
@@ -38,6 +39,7 @@ pub(crate) use finding::{ConfigError, Finding};
 pub(crate) use home::Home;
 pub(crate) use node::Node;
 pub(crate) use platform::PlatformConfig;
+pub(crate) use plugins::Plugin;
 pub(crate) use secrets::Secrets;
 pub(crate) use settings::Config;
 pub(crate) use user::User;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use strum::VariantNames;
 
@@ -12,7 +13,8 @@ use super::files::read_text;
 use super::tree::Value;
 use super::variables::Variables;
 use super::{
-    ConfigError, ENV_FILE, Finding, Home, Node, PlatformConfig, Secrets, Setting, YAML_FILE, unread, yaml,
+    ConfigError, ENV_FILE, Finding, Home, Node, PlatformConfig, Plugin, Secrets, Setting, YAML_FILE, unread,
+    yaml,
 };
 use crate::domain::text::one_line;
 
@@ -24,10 +26,13 @@ const MISNAMED: [(&str, &str); 3] =
 
 pub(crate) struct Config {
     home: Home,
+    /// Where `tree` comes from.
+    pub(super) file: PathBuf,
     pub(super) tree: Value,
     pub(super) variables: Variables,
     secrets: Secrets,
     record: Mutex<Record>,
+    plugins: OnceLock<Vec<Plugin>>,
 }
 
 #[derive(Clone, Copy)]
@@ -106,7 +111,34 @@ impl Config {
             yaml::parse(&home.join(YAML_FILE), yaml, &variables, &secrets).map_err(safe)?;
         let warnings = env_warnings.into_iter().chain(yaml_warnings).take(MAX_RECORDED).collect();
         let record = Mutex::new(Record { warnings, ..Record::default() });
-        Ok(Self { home: home.clone(), tree, variables, secrets, record })
+        let (file, plugins) = (home.join(YAML_FILE), OnceLock::new());
+        Ok(Self { home: home.clone(), file, tree, variables, secrets, record, plugins })
+    }
+
+    /// Another file in the same form, which may refer to our variables. Its folder is its home.
+    pub(super) fn beside(&self, file: &Path, text: &str) -> Result<Self, ConfigError> {
+        let (tree, warnings) = yaml::parse(file, text, &self.variables, &self.secrets)
+            .map_err(|error| ConfigError { errors: presentable(error.errors, &self.secrets) })?;
+        let warnings = warnings.into_iter().take(MAX_RECORDED).collect();
+        Ok(Self {
+            home: Home::at(file.parent().unwrap_or(file)),
+            file: file.to_owned(),
+            tree,
+            variables: Variables::new(std::iter::empty(), &self.secrets),
+            secrets: self.secrets(),
+            record: Mutex::new(Record { warnings, ..Record::default() }),
+            plugins: OnceLock::new(),
+        })
+    }
+
+    /// The enabled ones, broken or not.
+    pub(crate) fn plugins(&self) -> &[Plugin] {
+        self.plugins.get_or_init(|| Plugin::enabled(self))
+    }
+
+    /// For trying a plugin out.
+    pub(crate) fn with_only(self, plugin: Plugin) -> Self {
+        Self { plugins: vec![plugin].into(), ..self }
     }
 
     /// Makes its secrets and those of an earlier reading one set, so that each masks both.
@@ -165,7 +197,8 @@ impl Config {
 
     /// Call this once every feature has read its settings. `Ok` holds the warnings.
     pub(crate) fn finish(&self) -> Result<Vec<Finding>, ConfigError> {
-        let Findings { errors, warnings } = self.findings();
+        let Findings { errors, mut warnings } = self.findings();
+        warnings.extend(self.plugins.get().into_iter().flatten().flat_map(Plugin::problems));
         if errors.is_empty() { Ok(warnings) } else { Err(ConfigError { errors }) }
     }
 
@@ -240,7 +273,7 @@ impl Config {
     }
 
     pub(super) fn report_key(&self, severity: Severity, key: &str, line: Option<usize>, problem: &str) {
-        self.record().add(severity, Finding::new(&self.home.join(YAML_FILE), line, key, problem));
+        self.record().add(severity, Finding::new(&self.file, line, key, problem));
     }
 
     pub(super) fn note_keys<'k>(&self, keys: impl Iterator<Item = &'k str>) {

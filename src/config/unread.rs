@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::settings::{Record, Severity};
 use super::tree::{Kind, Value, join_keys};
 use super::variables::Variable;
-use super::{Config, Finding, Setting, YAML_FILE, hermes};
+use super::{Config, Finding, Setting, hermes};
 use crate::domain::text::nearest;
 
 const UNSUPPORTED: &str = "this Hermes setting is not supported, and has no effect";
@@ -84,8 +84,7 @@ impl<'a> Review<'a> {
     }
 
     fn add(&mut self, severity: Severity, key: &str, value: &Value, problem: &str) {
-        let file = self.config.home().join(YAML_FILE);
-        self.findings.push((severity, Finding::new(&file, Some(value.line), key, problem)));
+        self.findings.push((severity, Finding::new(&self.config.file, Some(value.line), key, problem)));
     }
 
     fn key_problem(&self, key: &str) -> String {

@@ -3,12 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use petasos_adapter::Button;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Conversations;
 use crate::domain::{Command, CommandCall, Letter, Outcome, Timing, text};
 use crate::knowledge::skills::{Unusable, slug};
 use crate::store::{LetterKind, Stops, TakenCommand};
+use crate::tools::hooks::Occasion;
 
 /// What a message does when its speaker's turn is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -130,6 +132,10 @@ impl Conversations {
                 "I restarted while running /{name}. It may have worked; if not, send it again."
             ));
         }
+        let occasion = Occasion { envelope: Some(&letter.envelope), ..Occasion::default() };
+        self.workshop.tools.hooks.tell(&format!("command:{}", command.name.to_lowercase()), occasion, || {
+            json!({"command": command.name, "raw_command": name, "args": arguments, "raw_args": arguments})
+        });
         let mut stopped = letter.stopped;
         stopped.turn |= command.timing == Timing::AfterStoppingAll && stop_slow_command();
         let call = CommandCall {

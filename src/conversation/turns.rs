@@ -48,6 +48,7 @@ impl Conversations {
         if let Some(ended) = &turn.after_reset {
             workshop.review_for_memory(&turn.envelope, ended);
             workshop.recall_session_end(&turn.envelope, &ended.id);
+            workshop.tell_session_end(&turn.envelope, ended, true);
         }
         if turn.hopeless {
             return without_agent(TurnExit::Parked, spent);
@@ -113,6 +114,7 @@ impl Conversations {
         let ending = Ending { reason, error: problem.as_deref(), last_word: &last_word, spent, parcels, run };
         self.workshop.store.finish_turn(turn, &ending)?;
         self.workshop.recall_turn(turn, exit);
+        self.workshop.tell_end(turn, exit);
         match problem {
             Some(problem) => tracing::warn!(%reason, "{problem}"),
             None => tracing::debug!(%reason, "turn ended"),

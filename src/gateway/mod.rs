@@ -230,6 +230,7 @@ impl Gateway {
             tracing::warn!("some work did not end in time, and is recovered at the next start");
         }
         self.conversations.workshop.recall.settle().await;
+        self.conversations.workshop.tools.hooks.settle().await;
     }
 
     /// For work that can be dropped at any point.

@@ -36,6 +36,8 @@ pub(super) struct Fence {
     homes: Vec<PathBuf>,
     /// The homes, their private parts, and each link on the way to either.
     guarded: Vec<PathBuf>,
+    /// Plugins' skills, which are guarded but may be read.
+    readable: Vec<PathBuf>,
 }
 
 impl Fence {
@@ -51,11 +53,20 @@ impl Fence {
                 CHECKPOINTS,
                 "memories",
                 "hooks",
+                "agent-hooks",
+                "plugins",
                 "spool",
                 "backups",
                 "images",
             ]) {
                 fence.guard(&home.join(part));
+            }
+            // What these hold runs unconfined, also where one is a link to a folder elsewhere.
+            for kind in ["hooks", "plugins"] {
+                for entry in home.join(kind).read_dir().into_iter().flatten().flatten() {
+                    let real = fence.guard(&entry.path()).filter(|_| kind == "plugins");
+                    fence.readable.extend(real.map(|real| real.join("skills")));
+                }
             }
             fence.homes.push(home);
         }
@@ -82,7 +93,8 @@ impl Fence {
     /// A right on a folder reaches all below it. So each level above a home is only listed, and its
     /// other entries get the right, except links and dot entries such as `.ssh`.
     pub(super) fn split(&self, real: &Path, access: Access) -> Vec<Grant> {
-        if self.forbids(real) {
+        let is_readable = access < Access::Write && self.readable.iter().any(|open| real.starts_with(open));
+        if self.forbids(real) && !is_readable {
             return Vec::new();
         }
         if !self.lies_below(real) {

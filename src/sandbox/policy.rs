@@ -118,6 +118,27 @@ impl Sandbox {
         Ok(Space { workspace, home, tmp, checkpoints, is_owner, visiting, confined, grants, fence })
     }
 
+    /// Whether a confined command or a tool could change what `path` leads to.
+    pub(crate) fn lets_the_agent_write(&self, path: &Path) -> bool {
+        let Some(resolved) = paths::resolve(path).ok().filter(|_| self.on) else { return false };
+        let fence = Fence::around(&self.home);
+        let mut grants = fence.split(&self.owner_workspace, Access::Write);
+        grants.extend(self.owner_extras.iter().flat_map(|extra| fence.split(&extra.path, extra.access)));
+        let granted =
+            grants.into_iter().filter(|grant| grant.access == Access::Write).map(|grant| grant.path);
+        let own = [SCOPES, WORKSPACE, "skills"].map(|name| paths::resolve(&self.home.join(name)));
+        let mut open = granted.chain(own.into_iter().flatten().map(|folder| folder.path));
+        open.any(|open| resolved.links.iter().chain([&resolved.path]).any(|step| step.starts_with(&open)))
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub(crate) fn owners_workspace(&self) -> &Path {
+        &self.owner_workspace
+    }
+
     fn refuse_hard_links(&self) -> Result<(), SandboxError> {
         let mut secrets = SECRET_FILES.iter().map(|name| self.home.join(name));
         let linked =

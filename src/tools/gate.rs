@@ -1,4 +1,4 @@
-//! The one gate. Every call passes its checks in this order: offered, role, arguments, approval.
+//! The one gate. Every call passes its checks in this order: offered, role, arguments, approval, hooks.
 //! The sandbox then confines what the tool does.
 
 use std::sync::Arc;
@@ -93,7 +93,8 @@ impl Registry {
     fn outcome(&self, cleared: Cleared, context: &ToolContext) -> Result<String, ToolError> {
         let asking = if cleared.asking == Asking::Possible { Asking::Impossible } else { cleared.asking };
         let caller = Within { registry: self, offer: &cleared.offer, asking };
-        cleared.tool.run_for(cleared.arguments, context, &caller)
+        let run = |arguments| cleared.tool.run_for(arguments, context, &caller);
+        self.hooks.around(&*cleared.tool, cleared.arguments, context, run)
     }
 
     fn result(&self, outcome: Result<String, ToolError>) -> String {
@@ -162,6 +163,10 @@ impl Registry {
                 )?
             }
         };
+        // Nobody is asked about a call that a hook would block.
+        if question.is_some() {
+            self.hooks.guard(&name, &arguments, context)?;
+        }
         Ok(match question {
             Some(question) => Verdict::Ask(Box::new(question)),
             None => Verdict::Run(Cleared {

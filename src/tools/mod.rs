@@ -10,6 +10,7 @@ mod clarify;
 mod files;
 mod gate;
 mod home_assistant;
+pub(crate) mod hooks;
 mod judge;
 mod listing;
 pub(crate) mod mcp;

@@ -7,6 +7,7 @@ use dashmap::DashMap;
 use sha2::{Digest, Sha256};
 
 use super::approvals::Approvals;
+use super::hooks::Hooks;
 use super::toolsets::{self, Choice, Placement, Toolsets};
 use super::{Bench, Toolboxes, bridge};
 use crate::config::Config;
@@ -25,6 +26,7 @@ pub(crate) struct Registry {
     pub(super) toolboxes: Toolboxes,
     pub(super) toolsets: Toolsets,
     pub(super) approvals: Approvals,
+    pub(crate) hooks: Hooks,
     pub(super) bench: Bench,
     offers: DashMap<(Role, Plan), Arc<Offer>>,
 }
@@ -125,6 +127,7 @@ impl Registry {
             built_in,
             toolboxes,
             approvals: Approvals::from_config(config, &bench.store),
+            hooks: Hooks::from_config(config, bench),
             bench: bench.clone(),
             offers: DashMap::new(),
         }

@@ -224,7 +224,7 @@ async fn keys_routes_skills_and_paths_come_and_the_rest_is_named() {
         r#"{"platforms": {"telegram": [{"id": -42, "name": "Allotment", "type": "group"}]}}"#,
     );
     this.write("gateway.pid", json!({"pid": std::process::id()}).to_string());
-    this.write("hooks/greet/handler.py", "pass");
+    this.write("kanban/board.json", "{}");
     this.replace("config.yaml", "echo pong", "sh ~/.hermes/scripts/tank.sh ~/.hermes/cache/x");
     // Hermes's sum is the MD5 of each file's name and content.
     ["unused", "changed"].iter().for_each(|name| this.write(&format!("skills/{name}/SKILL.md"), "stock"));
@@ -237,7 +237,7 @@ async fn keys_routes_skills_and_paths_come_and_the_rest_is_named() {
     report
         .has("Hermes seems to be running")
         .has("log-in to nous")
-        .has("does not read: hooks")
+        .has("does not read: kanban")
         .has("1 of Hermes's own skills");
     report.has("skills/changed/keys").has("Line 31 of Hermes's config.yaml").lacks("key-0123");
     let home = &this.world.home;

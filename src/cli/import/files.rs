@@ -1,4 +1,4 @@
-//! The persona, memory, scripts, skills and jobs' output, and a word on whatever else the home holds.
+//! The persona, memory, scripts, hooks, plugins, skills and jobs' output, and a word on whatever else the home holds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
@@ -13,10 +13,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Failure, Import, make_folder, unwritable, word};
-use crate::config::{DRAFT_PREFIX, read_text, walk};
+use crate::config::{DRAFT_PREFIX, Plugin, read_text, walk};
 use crate::domain::Handle;
 use crate::knowledge::memory;
 use crate::store::Fate;
+use crate::tools::hooks::Consent;
 
 pub(super) const MEMORIES: [&str; 2] = ["memories/MEMORY.md", "memories/USER.md"];
 const BETWEEN_ENTRIES: &str = "\n§\n";
@@ -24,6 +25,7 @@ const OUTPUTS: &str = "cron/output";
 const SKILL: &str = "SKILL.md";
 /// What comes, and what only a running Hermes needs.
 const ACCOUNTED_FOR: &str = "config.yaml SOUL.md auth.json state.db state.db-wal state.db-shm sessions memories skills \
+    hooks agent-hooks plugins shell-hooks-allowlist.json \
     scripts cron platforms pairing channel_directory.json webhook_subscriptions.json profiles active_profile \
     gateway.pid gateway_state.json processes.json memory_store.db memory_store.db-wal memory_store.db-shm";
 
@@ -34,6 +36,7 @@ impl Import {
         }
         MEMORIES.iter().try_for_each(|name| self.memory(name))?;
         self.listing("scripts").iter().try_for_each(|file| self.copy("scripts", file))?;
+        self.hooks_and_plugins()?;
         let mut outputs = self.listing(OUTPUTS);
         for job in jobs {
             let origin = &job["origin"];
@@ -50,6 +53,26 @@ impl Import {
         }
         outputs.iter().try_for_each(|file| self.copy("outputs of jobs", file))?;
         self.skills(jobs)
+    }
+
+    fn hooks_and_plugins(&mut self) -> Result<(), Failure> {
+        for (folder, kind) in
+            [("hooks", "files of hooks"), ("agent-hooks", "files of hooks"), ("plugins", "files of plugins")]
+        {
+            self.listing(folder).iter().try_for_each(|file| self.copy(kind, file))?;
+        }
+        for folder in Plugin::folders(&self.source).iter().filter(|folder| Plugin::runs_in_hermes(folder)) {
+            let name = folder.file_name().unwrap_or_default().display();
+            self.report.note(format!(
+                "The plugin {name} is Python that runs inside Hermes, which is not supported."
+            ));
+        }
+        // Its commands move as those in config.yaml do, so that they still match.
+        if let Some(text) = self.text(Consent::FILE) {
+            let fate = self.whole(Consent::FILE, &self.moved(&text))?;
+            self.report.tell("lists of accepted hooks", Consent::FILE, fate);
+        }
+        Ok(())
     }
 
     fn memory(&mut self, name: &str) -> Result<(), Failure> {

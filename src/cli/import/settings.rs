@@ -90,7 +90,7 @@ impl Import {
         Ok(())
     }
 
-    /// Points paths to the old home's scripts and skills at their copies.
+    /// Points paths to the old home's scripts, skills, hooks and plugins at their copies.
     pub(super) fn moved(&self, text: &str) -> String {
         let target = self.target.path().to_string_lossy();
         // Any other would need quotes, of a kind that depends on where it stands.
@@ -100,7 +100,9 @@ impl Import {
         let usual = r"(?:~|\$HOME|\$\{HOME\}|/root|/(?:home|Users)/[\w.-]+)/\.hermes";
         let source = escape(&self.source.path().to_string_lossy());
         let homes = format!(r"{source}|\$HERMES_HOME|\$\{{HERMES_HOME\}}|{usual}{profile}");
-        match Regex::new(&format!(r"(^|[^\w/.-])(?:{homes})(/(?:scripts|skills)(?:$|[^\w.-]))")) {
+        match Regex::new(&format!(
+            r"(^|[^\w/.-])(?:{homes})(/(?:scripts|skills|hooks|agent-hooks|plugins)(?:$|[^\w.-]))"
+        )) {
             Ok(paths) if is_bare => paths
                 .replace_all(text, |found: &Captures| format!("{}{target}{}", &found[1], &found[2]))
                 .into_owned(),

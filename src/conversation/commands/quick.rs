@@ -1,4 +1,4 @@
-//! `quick_commands`: the owner's own slash commands, which need no model.
+//! `quick_commands`, and plugins' `commands`: the owner's own slash commands, which need no model.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::runtime::Handle;
 
-use crate::config::{Config, Node};
+use crate::config::{Config, Node, Plugin};
 use crate::domain::{Command, CommandError, Outcome, Timing, text};
 use crate::sandbox::{Ending, Streams};
 use crate::tools::Bench;
@@ -27,14 +27,21 @@ enum Kind {
 struct Script {
     text: String,
     timeout: Duration,
-    /// The home. In a workspace, others could plant files that an unconfined program obeys.
+    /// The home, or its plugin's folder. In a workspace, others could plant files that an unconfined program obeys.
     folder: PathBuf,
     bench: Bench,
 }
 
 /// Adds them to a table that is otherwise complete.
 pub(crate) fn add_quick(table: &mut Vec<Command>, config: &Config, bench: &Bench) {
-    let mut entries = config.node("quick_commands").entries();
+    add(table, config, "quick_commands", bench);
+    for manifest in config.plugins().iter().filter_map(Plugin::manifest) {
+        add(table, manifest, "commands", bench);
+    }
+}
+
+fn add(table: &mut Vec<Command>, config: &Config, section: &str, bench: &Bench) {
+    let mut entries = config.node(section).entries();
     // An alias may lead to a command that is written below it.
     entries.sort_by_key(|(_, node)| node.node("target").is_set());
     for (name, node) in entries {

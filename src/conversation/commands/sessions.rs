@@ -33,6 +33,7 @@ fn new(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError>
     if let Some(left) = &left {
         workshop.review_for_memory(call.envelope, left);
         workshop.recall_session_end(call.envelope, &left.id);
+        workshop.tell_session_end(call.envelope, left, true);
     }
     if !call.arguments.is_empty() {
         title(workshop, call)?;

@@ -63,6 +63,7 @@ impl Gateway {
         })
         .await;
         self.conversations.workshop.recall.settle().await;
+        self.conversations.workshop.tools.hooks.settle().await;
     }
 
     async fn for_own_lanes(
@@ -80,6 +81,7 @@ impl Gateway {
     fn end_session(&self, lane: &SessionKey, envelope: &Envelope) -> Result<(), StoreError> {
         if let Some(session) = self.store.current_session(&envelope.scope, lane)? {
             self.conversations.workshop.recall_session_end(envelope, &session.id);
+            self.conversations.workshop.tell_session_end(envelope, &session, false);
         }
         Ok(())
     }

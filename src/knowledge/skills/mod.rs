@@ -61,6 +61,8 @@ impl Skills {
             }
             Some(path)
         });
+        let plugins = config.plugins().iter().filter(|plugin| plugin.manifest().is_some());
+        let external = external.chain(plugins.map(|plugin| plugin.folder.join("skills")));
         let disabled_on = config.node("skills.platform_disabled").entries().into_iter();
         let mut passed = names("terminal.env_passthrough");
         passed.retain(|name| config.var::<String>(name).is_some());

@@ -71,9 +71,21 @@ impl Filter {
 }
 
 impl Settings {
-    /// Every entry, enabled or not, in the file's order.
+    /// Every entry, enabled or not, in the file's order, and then those of plugins.
     pub(crate) fn all(config: &Config) -> Vec<Self> {
-        let mut all: Vec<Self> = Vec::new();
+        let mut all = Vec::new();
+        Self::add(&mut all, config);
+        for plugin in config.plugins() {
+            let before = all.len();
+            plugin.manifest().into_iter().for_each(|manifest| Self::add(&mut all, manifest));
+            if !plugin.is_sound("mcp_servers") {
+                all.truncate(before);
+            }
+        }
+        all
+    }
+
+    fn add(all: &mut Vec<Self>, config: &Config) {
         for (name, node) in config.node("mcp_servers").entries() {
             if all.len() == MOST_SERVERS {
                 node.reject("", format!("passes the limit of {MOST_SERVERS} servers; delete some"));
@@ -85,7 +97,6 @@ impl Settings {
                 None => {}
             }
         }
-        all
     }
 
     /// Whether `name` would give its tools the same names, letter case aside.

@@ -5,6 +5,7 @@
 //! the disk, so they run through `block_on` and never as tasks.
 
 mod command;
+mod download;
 mod error;
 mod git;
 mod index;
@@ -25,7 +26,7 @@ use serde::Serialize;
 pub(crate) use command::command;
 pub(crate) use error::HubError;
 pub(crate) use offers::Found;
-pub(super) use shelf::set_aside;
+pub(crate) use shelf::set_aside;
 
 use super::catalogue::{Elsewhere, NOT_SKILLS, SUPPORT_FOLDERS, name_of};
 use super::{SKILL_FILE, Shelf, Skill, Skills, Unusable, slug};

@@ -122,7 +122,7 @@ pub(super) fn choose(mut offers: Vec<Offer>, name: Option<&str>, place: &str) ->
 }
 
 impl Hub {
-    async fn snapshot(&self, repository: &Repository) -> Result<Snapshot<'_>, HubError> {
+    pub(super) async fn snapshot(&self, repository: &Repository) -> Result<Snapshot<'_>, HubError> {
         self.home.create().map_err(|error| HubError::Unreachable(error.to_string()))?;
         Snapshot::open(repository, &self.git, &self.home.join("cache")).await
     }

@@ -66,7 +66,10 @@ pub(super) fn not_a_file(path: &str) -> HubError {
 }
 
 pub(super) fn too_large() -> HubError {
-    HubError::Refused(format!("a skill may have at most {MOST_FILES} files and {} MiB", MOST_BYTES >> 20))
+    HubError::Refused(format!(
+        "a skill or a plugin may have at most {MOST_FILES} files and {} MiB",
+        MOST_BYTES >> 20
+    ))
 }
 
 impl Package {
