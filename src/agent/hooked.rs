@@ -17,6 +17,10 @@ impl TurnRun<'_> {
 
     pub(super) fn tell_start(&self) {
         let (hooks, turn) = (&self.workshop.tools.hooks, &*self.turn);
+        // A sub-agent has no letter, and no end that is told.
+        if turn.unread.is_empty() {
+            return;
+        }
         if self.agent.history.is_empty() {
             let details = || json!({"session_key": turn.lane.as_str(), "model": self.agent.model.name()});
             hooks.tell("session:start", self.occasion(), details);

@@ -13,6 +13,7 @@ use crate::domain::text::{literal, one_line};
 use crate::domain::{self, Outcome, Timing};
 use crate::knowledge::skills::Skills;
 use crate::knowledge::skills::hub::{Hub, set_aside};
+use crate::tools::hooks::loses_a_guard;
 
 const RELOAD: &str = "A running gateway picks this up at /reload.";
 const NONE: &str = "There are no plugins. `petasos plugins install` adds one.";
@@ -87,7 +88,7 @@ impl Listed {
             version: fact("version", 40),
             description: fact("description", 300),
             enabled,
-            state: match (plugin.is_in_process, plugin.is_sound(""), enabled) {
+            state: match (plugin.is_in_process, plugin.is_sound("") && !loses_a_guard(plugin), enabled) {
                 (true, ..) => "unsupported",
                 (_, false, _) => "broken",
                 (.., true) => "enabled",

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{ADA, BOB, LongCommand, Reply, User, Words, World, eventually};
+use crate::harness::{ADA, BOB, LongCommand, Person, Reply, Words, World, eventually};
 
 const SECRET: &str = "the-\"secret\"-of-this-home";
 
@@ -29,14 +29,14 @@ async fn heard(world: &World, event: &str) -> Vec<Value> {
 }
 
 /// What the model is told of one call.
-pub async fn result_of(world: &World, user: &User, tool: &str, arguments: Value) -> String {
+pub async fn result_of(world: &World, user: &Person, tool: &str, arguments: Value) -> String {
     world.model.will_call(tool, arguments);
     world.model.will_say("Done.");
     user.asks("Go on").await.has("Done.");
     world.model.last_request().result()
 }
 
-async fn touch(world: &World, user: &User) -> String {
+async fn touch(world: &World, user: &Person) -> String {
     result_of(world, user, "terminal", json!({"command": "touch made; echo it ran"})).await
 }
 
@@ -128,13 +128,13 @@ async fn context_joins_the_new_message_and_the_prefix_holds_still() {
     world.home.write("hooks/weather", "\u{feff}{\"context\": \"It rains.\"}\r\n");
     world.daemon.start().await;
     let ada = world.telegram.dm(ADA);
-    ada.chats("Hello").await;
+    ada.asks("Hello").await;
     let first = world.model.last_request();
     first.texts("user")[0].has("It rains.");
     first.system().lacks("It rains.");
     world.home.write("hooks/weather", r#"{"context": "It snows."}"#);
     world.daemon.restart().await;
-    ada.chats("Again").await;
+    ada.asks("Again").await;
     let second = world.model.last_request();
     second.assert_extends(&first);
     second.texts("user")[1].has("It snows.").lacks("It rains.");

@@ -68,8 +68,9 @@ async fn a_plugin_from_git_brings_a_server_that_outlasts_reload_mcp() {
     );
     world.daemon.start().await;
     let ada = world.telegram.dm(ADA);
+    world.daemon.logs("MCP server sums").await;
     ada.asks("/reload-mcp").await.has("sums").lacks("removed");
-    let call = json!({"name": "mcp__sums__add", "arguments": {"a": 20, "b": 22}});
+    let call = json!({"name": "mcp__sums__add_up", "arguments": {"a": 20, "b": 22}});
     result_of(&world, &ada, "tool_call", call).await.has("42");
     assert!(world.home.path("plugins/sums/events").exists());
 }
@@ -106,6 +107,7 @@ async fn a_broken_plugin_is_named_and_only_a_lost_guard_blocks() {
         world.home.write("plugins/torn/plugin.yaml", manifest);
         ada.asks("/reload").await.has("reloaded").has("blocks every call");
         result_of(&world, &ada, "todo", json!({})).await.has("disable torn");
+        assert_eq!(row(&world, "torn").await["state"], "broken");
     }
     world.home.set("plugins.disabled", json!(["Torn"]));
     ada.asks("/reload").await.has("reloaded");

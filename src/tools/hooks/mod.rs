@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use consent::Consent;
 pub(crate) use program::Answer;
-pub(crate) use settings::{CONTEXT, GUARD, Hook, State, known_event};
+pub(crate) use settings::{CONTEXT, GUARD, Hook, State, known_event, loses_a_guard};
 
 use super::Bench;
 use crate::config::{Config, Secrets};

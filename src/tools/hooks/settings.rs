@@ -140,6 +140,10 @@ fn of_plugin(plugin: &Plugin) -> Vec<Hook> {
     hooks
 }
 
+pub(crate) fn loses_a_guard(plugin: &Plugin) -> bool {
+    of_plugin(plugin).iter().any(|hook| hook.state != State::Ready)
+}
+
 /// Hermes's Python handlers, each run by a shim. Putting one in `hooks/` was the consent.
 fn handlers(config: &Config) -> Vec<Hook> {
     let entries = config.home().join(SECTION).read_dir().into_iter().flatten().flatten();
