@@ -247,3 +247,13 @@ async fn the_agent_cannot_change_what_a_hook_runs() {
     ada.asks("/reload").await.has("the agent can change");
     touch(&world, &ada).await.has("blocked").lacks("it ran");
 }
+
+#[tokio::test]
+async fn a_guard_sees_the_calls_of_a_script() {
+    let mut world = trusting().await;
+    world.home.set("hooks.pre_tool_call", json!([{"command": "false", "matcher": "write_file"}]));
+    world.daemon.start().await;
+    let code = "from hermes_tools import write_file\nprint(write_file('made', 'text'))";
+    crate::scripts::run(&world, &world.telegram.dm(ADA), code).await.has("blocked");
+    assert!(!world.home.path("workspace/made").exists());
+}
