@@ -118,11 +118,14 @@ impl TurnRun<'_> {
         context: &ToolContext,
     ) -> Result<Vec<(usize, String)>, StoreError> {
         let (workshop, turn, runtime) = (self.workshop, &*self.turn, Handle::current());
+        let parent = self.as_parent();
         let run = |(position, cleared): (usize, Cleared)| {
             let _runtime = runtime.enter();
             workshop.store.record_call(turn, position, &CallState::Started)?;
             (context.pulse)();
-            let text = workshop.tools.run(cleared, context);
+            let delegate =
+                |arguments: Value, context: &ToolContext| parent.delegate(position, arguments, context);
+            let text = workshop.tools.run(cleared, context, &delegate);
             // The result cannot be had again, so it waits for a full disk to clear.
             let mut backoff = Backoff::default();
             loop {

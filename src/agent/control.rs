@@ -1,7 +1,7 @@
 //! Ending a turn from outside.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -22,6 +22,8 @@ pub(crate) struct Control {
     last_activity: Mutex<Instant>,
     pause: Mutex<Option<Duration>>,
     has_called: AtomicBool,
+    /// Of the turn that a sub-agent works for.
+    above: Option<Arc<Self>>,
 }
 
 impl Control {
@@ -32,7 +34,13 @@ impl Control {
             last_activity: Mutex::new(Instant::now()),
             pause: Mutex::default(),
             has_called: AtomicBool::new(false),
+            above: None,
         }
+    }
+
+    /// Halted whenever `above` is, and for the same reason.
+    pub(super) fn beneath(above: &Arc<Self>) -> Self {
+        Self { above: Some(above.clone()), ..Self::new(&above.cancel) }
     }
 
     pub(super) fn pause_for(&self, time: Duration) {
@@ -64,7 +72,8 @@ impl Control {
     }
 
     pub(crate) fn halted(&self) -> Option<Halt> {
-        self.cancel.is_cancelled().then(|| self.reason.get().copied().unwrap_or(Halt::Shutdown))
+        let reason = || self.reason.get().copied().or_else(|| self.above.as_ref()?.halted());
+        self.cancel.is_cancelled().then(|| reason().unwrap_or(Halt::Shutdown))
     }
 
     pub(super) fn touch(&self) {

@@ -9,6 +9,7 @@ mod calls;
 mod channels;
 mod compression;
 mod control;
+mod delegation;
 mod exit;
 mod history;
 mod hooked;
@@ -38,6 +39,7 @@ use tokio::sync::Semaphore;
 pub(crate) use asking::ModelNews;
 pub(crate) use compression::compress_now;
 pub(crate) use control::{Control, Halt};
+pub(crate) use delegation::DelegateTask;
 pub(crate) use exit::TurnExit;
 pub(crate) use history::repair as repair_history;
 pub(crate) use preferences::Preferences;
@@ -75,11 +77,12 @@ pub(crate) struct Workshop {
     channels: channels::Channels,
     compression: compression::Compression,
     budgets: budgets::Budgets,
+    delegation: delegation::Settings,
     redacts: bool,
     most_steps: u32,
     persistence: asking::Persistence,
     idle_limit: Duration,
-    /// For tools that run side by side.
+    /// For tools and sub-agents that run side by side.
     spare_threads: Semaphore,
     /// The keys whose conversations are being reviewed for memories.
     reviewing: DashSet<SessionKey>,
@@ -123,6 +126,7 @@ impl Workshop {
             itself: itself.clone(),
             compression: compression::Compression::from_config(config),
             budgets: budgets::Budgets::from_config(config, &models, routing.as_ref(), owner_chat),
+            delegation: delegation::Settings::from_config(config, &models),
             tools,
             spare_threads: Semaphore::new(SPARE_THREADS),
             secrets: config.secrets(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::Utc;
 use sha2::{Digest, Sha256};
 
+use super::delegation::Rank;
 use super::{Preferences, Workshop};
 use crate::domain::{Door, Envelope, Role, SessionId};
 use crate::knowledge;
@@ -19,6 +20,11 @@ const CONDUCT: &str = "Each user message opens with a line in brackets that the 
 const UNATTENDED: &str = "You are working unattended, so nobody can answer a question. Do the task now. Your last \
     message is delivered for you: write the result itself, in short Markdown. If there is nothing to report, reply \
     with exactly [SILENT].";
+
+const DELEGATED: &str = "You are a sub-agent: another agent has handed you one task, and nobody can answer a \
+    question. Other sub-agents may be working in the same folders. Only your last message goes back, so make it a \
+    short summary that stands alone: what you found or did, the full paths of files that you made or changed, and \
+    what failed or is left.";
 
 const FILES: &str = " To send a file, write MEDIA:/its/full/path on a line of its own in your answer, outside code; \
     add [[as_document]] to keep images uncompressed, or [[audio_as_voice]] for a voice note.";
@@ -35,6 +41,8 @@ pub(crate) struct Blueprint {
     envelope: Envelope,
     /// The owner's own words, for everywhere and for this chat.
     instructions: String,
+    /// Only a sub-agent has one.
+    pub(super) rank: Option<Rank>,
 }
 
 impl Blueprint {
@@ -70,27 +78,45 @@ impl Blueprint {
             setting,
             envelope: envelope.clone(),
             instructions,
+            rank: None,
         })
+    }
+
+    /// A sub-agent's. Its session has one prompt only, so any signature will do.
+    pub(super) fn beneath(&self, workshop: &Workshop, model: Arc<Model>, offer: Offer, rank: Rank) -> Self {
+        Self {
+            signature: offer.digest,
+            model,
+            offer: Arc::new(offer),
+            setting: DELEGATED.to_owned(),
+            envelope: self.envelope.clone(),
+            instructions: workshop.instructions.clone().unwrap_or_default(),
+            rank: Some(rank),
+        }
     }
 
     /// From the most widely shared to the least, so that sessions share a cached prefix too.
     pub(super) fn system_prompt(&self, workshop: &Workshop, session: &SessionId) -> String {
+        // A sub-agent talks to nobody, and knows only what it is told.
+        let personal = |part: &dyn Fn() -> String| if self.rank.is_none() { part() } else { String::new() };
         let stable = [
-            knowledge::persona(&workshop.home),
+            personal(&|| knowledge::persona(&workshop.home)),
             CONDUCT.to_owned(),
             self.model.guidance().filter(|_| !self.offer.specs.is_empty()).unwrap_or_default().to_owned(),
             self.offer.guidance.join("\n"),
             workshop.tools.skill_index(&self.offer, &self.envelope),
             self.setting.clone(),
-            workshop.bound_skills(&self.envelope, session),
+            personal(&|| workshop.bound_skills(&self.envelope, session)),
         ];
         let context = [
             self.instructions.clone(),
             workshop.context_files.section(&self.envelope, workshop.window(&self.model)),
         ];
         let today = Utc::now().with_timezone(&workshop.zone).format("%A, %-d %B %Y");
-        let session =
-            [workshop.memory.snapshot(&self.envelope), format!("This prompt was written on {today}.")];
+        let session = [
+            personal(&|| workshop.memory.snapshot(&self.envelope)),
+            format!("This prompt was written on {today}."),
+        ];
         let sections: Vec<String> =
             stable.into_iter().chain(context).chain(session).filter(|part| !part.is_empty()).collect();
         workshop.secrets.mask(&sections.join("\n\n")).into_owned()

@@ -53,6 +53,26 @@ impl Workshop {
         });
     }
 
+    /// What a sub-agent of `parent` came to.
+    pub(super) fn recall_delegation(&self, parent: &Turn, task: &str, result: &str) {
+        let envelope = &parent.envelope;
+        if !self.recall.is_on()
+            || envelope.scope.is_batch()
+            || envelope.errand.as_ref().is_some_and(|it| it.source != Source::Background)
+        {
+            return;
+        }
+        match (self.outward(envelope, task), self.outward(envelope, result)) {
+            (Ok(task), Ok(result)) => {
+                self.recall
+                    .tell(Occasion::of(envelope, &parent.session.id), News::Delegation { task, result });
+            }
+            (Err(error), _) | (_, Err(error)) => {
+                tracing::warn!("the recall provider misses an update: {error}")
+            }
+        }
+    }
+
     pub(crate) fn recall_session_end(&self, envelope: &Envelope, session: &SessionId) {
         if envelope.errand.is_none() {
             self.tell_recall(envelope, session, None, ALL, |said| Ok(News::SessionEnd(said)));

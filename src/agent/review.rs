@@ -62,7 +62,8 @@ impl Agent {
 impl Workshop {
     /// Returns at once. One review runs for a key at a time.
     pub(crate) fn review_for_memory(&self, envelope: &Envelope, session: &Session) {
-        let is_wanted = self.memory.flush_min_turns > 0 && envelope.errand.is_none();
+        let is_wanted =
+            self.memory.flush_min_turns > 0 && envelope.errand.is_none() && !session.is_delegated();
         let Some(workshop) = self.itself.upgrade().filter(|_| is_wanted) else { return };
         if self.reviewing.len() < MOST_AT_ONCE && self.reviewing.insert(session.key.clone()) {
             let review = Arc::new(Review { workshop, envelope: envelope.clone(), session: session.clone() });

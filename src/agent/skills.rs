@@ -35,7 +35,10 @@ impl TurnRun<'_> {
     /// Once in a turn. It joins the end of the next request, so it costs no call and keeps the prefix.
     pub(super) fn nudge_to_save(&mut self, steps: u32) -> Result<(), Break> {
         let (tools, envelope) = (&self.workshop.tools, &self.turn.envelope);
-        if tools.skills().nudge_after != Some(steps) || envelope.errand.is_some() {
+        if tools.skills().nudge_after != Some(steps)
+            || envelope.errand.is_some()
+            || self.blueprint.rank.is_some()
+        {
             return Ok(());
         }
         let newest_first = self.agent.history.iter().rev();

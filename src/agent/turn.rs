@@ -5,6 +5,7 @@ use std::sync::Arc;
 use petasos_adapter::Attachment;
 use tokio_util::sync::CancellationToken;
 
+use super::delegation::Rank;
 use super::{Agent, Blueprint, Control, Halt, ModelNews, TurnExit, Unpacked, Workshop, exit, loop_guard};
 use crate::domain::{Asking, Message, Reply, Role, ToolCall};
 use crate::model::{Completion, Model};
@@ -97,12 +98,15 @@ impl TurnRun<'_> {
     fn steps(&mut self) -> Result<TurnExit, Break> {
         let store = &self.workshop.store;
         if self.turn.resumed {
-            self.settle_calls(store.open_calls(self.turn)?)?;
+            self.settle_calls(self.recovered_calls()?)?;
         } else {
             self.tell_start();
         }
         self.read(&self.turn.unread.clone())?;
-        for steps in self.turn.steps..self.most_steps() {
+        for steps in self.turn.steps.. {
+            if !self.blueprint.rank.as_ref().map_or(steps < self.most_steps(), Rank::take_step) {
+                break;
+            }
             if self.audience.role() < Some(self.turn.envelope.speaker.role) {
                 return Ok(TurnExit::AccessChanged);
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use petasos_adapter::{Connector, Platform};
 
 use super::{Failure, logging};
-use crate::agent::Workshop;
+use crate::agent::{DelegateTask, Workshop};
 use crate::config::{Config, ConfigError, Finding, Home, Secrets};
 use crate::conversation::{self, Conversations};
 use crate::cron::Jobs;
@@ -121,6 +121,7 @@ impl Assembly {
         kit.tools.push(Arc::new(SendMessage::new(&config, courier.clone(), bench.clone())));
         let jobs = Jobs::from_config(&config, &bench, courier.clone());
         jobs.register(&mut kit);
+        kit.tools.push(Arc::new(DelegateTask));
         kit.tools.extend(added);
         let registry = Arc::new(Registry::new(&config, &bench, kit.tools, lasting.mcp.toolboxes()));
         jobs.know_toolsets(&registry);

@@ -138,11 +138,17 @@ fn sort(written: &str) -> Result<Sort, &'static str> {
 impl Command {
     pub(super) fn run(self, home: &Home) -> Result<(), Failure> {
         let store = Store::new(home);
+        let with_delegated = matches!(self, Self::Export { .. });
         let all = |source: Option<String>, limit: Option<u32>| {
             let source = source.map(|source| source.trim().to_lowercase());
             store.sessions(
                 Within::AllScopes,
-                SessionFilter { source: source.as_deref(), limit, ..SessionFilter::default() },
+                SessionFilter {
+                    source: source.as_deref(),
+                    limit,
+                    with_delegated,
+                    ..SessionFilter::default()
+                },
             )
         };
         match self {
@@ -192,8 +198,10 @@ impl Command {
 /// By an id, or a start of one that no other shares.
 fn find(store: &Store, id: &str) -> Result<Session, Failure> {
     let id = id.trim();
-    let mut found =
-        store.sessions(Within::AllScopes, SessionFilter { name: Some(id), ..SessionFilter::default() })?;
+    let mut found = store.sessions(
+        Within::AllScopes,
+        SessionFilter { name: Some(id), with_delegated: true, ..SessionFilter::default() },
+    )?;
     found.retain(|session| !id.is_empty() && session.id.as_str().starts_with(id));
     match found.as_slice() {
         [] => Err(Failure::Other(format!("there is no session {id}. See `petasos sessions list`"))),

@@ -33,6 +33,6 @@ pub(crate) enum ExitReason {
     InternalError,
     /// The process died in this turn again and again.
     Parked,
-    /// Its terminal went away, and someone else continued the session.
+    /// Its terminal went away, and someone else continued the session. Or a restart cut a sub-agent short.
     Abandoned,
 }

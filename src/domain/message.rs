@@ -68,6 +68,9 @@ pub(crate) struct ToolCall {
 }
 
 impl ToolCall {
+    /// Begins the id under which an entrance is shown a sub-agent's call.
+    pub(crate) const DELEGATED: &str = "subagent-";
+
     /// The argument that says most about what it does.
     pub(crate) fn subject(&self) -> String {
         const TELLING: [&str; 9] =

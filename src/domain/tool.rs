@@ -79,6 +79,9 @@ pub(crate) trait Caller: Sync {
 
     /// Whether `command` could run without a person's leave, and if not, why.
     fn clear(&self, command: &ShellCommand, context: &ToolContext) -> Result<(), String>;
+
+    /// Runs sub-agents, given the arguments of `delegate_task`.
+    fn delegate(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError>;
 }
 
 /// A toolset whose tools come and go, such as an MCP server's.

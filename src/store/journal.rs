@@ -186,6 +186,7 @@ pub(super) fn close_turn(
     reason: ExitReason,
     error: Option<&str>,
 ) -> Result<(), StoreError> {
+    super::delegations::abandon(db, turn)?;
     // A turn that ends inside a step keeps the results that it has.
     for (call, state) in open_calls(db, turn)? {
         if let CallState::Done(text) = state {

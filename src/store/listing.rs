@@ -75,7 +75,7 @@ impl Store {
         // The inner query reads the index alone unless a title is asked for, so an offset is cheap.
         let sql = "SELECT * FROM sessions WHERE rowid IN (
                 SELECT rowid FROM sessions INDEXED BY sessions_by_activity
-                WHERE (?1 IS NULL OR scope = ?1) AND (?2 IS NULL OR source = ?2)
+                WHERE (?1 IS NULL OR scope = ?1) AND ifnull(source = ?2, source != 'subagent' OR id IS ?3)
                   AND (?3 IS NULL OR instr(id, ?3) = 1 OR instr(lower(title), lower(?3)))
                 ORDER BY active_at DESC, id DESC LIMIT ?4 + 1 OFFSET ?5)
             ORDER BY active_at DESC, id DESC";

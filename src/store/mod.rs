@@ -12,6 +12,7 @@ mod columns;
 mod compression;
 mod condition;
 mod database;
+mod delegations;
 mod errands;
 mod error;
 mod facts;
@@ -57,6 +58,7 @@ pub(crate) use chats::{KnownChat, Progress};
 pub(crate) use claim::{ClaimTerms, Claimed, TakenCommand, Turn};
 pub(crate) use compression::{Carried, Entry};
 pub(crate) use condition::{Queues, Tokens};
+pub(crate) use delegations::{Assignment, Delegated};
 pub(crate) use error::StoreError;
 pub(crate) use facts::{Fact, FactFilter, FactId, MOST_FACTS, Phrases, StoredFact, fact_words};
 pub(crate) use import::{

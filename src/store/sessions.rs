@@ -42,6 +42,8 @@ pub(crate) struct SessionFilter<'a> {
     pub(crate) name: Option<&'a str>,
     pub(crate) limit: Option<u32>,
     pub(crate) without_errands: bool,
+    /// Else sub-agents' sessions are found only by their source.
+    pub(crate) with_delegated: bool,
 }
 
 pub(crate) struct SessionHealth {
@@ -75,11 +77,24 @@ impl Store {
                AND (?4 IS NULL OR instr(id, ?4) = 1 OR instr(lower(title), lower(?4)))
                AND (?1 IS NULL OR NOT compressed OR id = ?4)
                AND NOT (?6 AND source IN ('cron', 'background', 'webhook', 'heartbeat'))
+               AND (?7 OR ?3 IS NOT NULL OR source != 'subagent')
              ORDER BY ifnull(id = ?4 OR lower(title) = lower(?4), 0) DESC, active_at DESC, rowid DESC LIMIT ?5"
         );
         let (key, limit) = (filter.key.map(SessionKey::as_str), filter.limit.map_or(-1, i64::from));
         self.database.read(|db| {
-            db.all(&sql, params![scope, key, filter.source, filter.name, limit, filter.without_errands], read)
+            db.all(
+                &sql,
+                params![
+                    scope,
+                    key,
+                    filter.source,
+                    filter.name,
+                    limit,
+                    filter.without_errands,
+                    filter.with_delegated
+                ],
+                read,
+            )
         })
     }
 
@@ -153,6 +168,7 @@ impl Store {
     pub(crate) fn delete_session(&self, session: &Session) -> Result<(), StoreError> {
         self.database.write(Commit::Synced, |db| {
             self.ensure_idle(db, &session.id)?;
+            super::delegations::delete(db, &session.id)?;
             db.run("DELETE FROM sessions WHERE id = ?", [session.id.as_str()]).map(drop)
         })
     }

@@ -215,6 +215,7 @@ pub(super) fn record(
     spent: &[Spend],
 ) -> Result<(), StoreError> {
     for Spend { model, purpose, usage, estimated, usd, day } in spent {
+        let session = super::delegations::conversation_of(db, session)?;
         let day = day.to_string();
         db.run(
             "INSERT INTO usage (scope, speaker, chat, job, session_id, model, purpose, input, cached_input, output, estimated, usd, day, at)

@@ -38,6 +38,19 @@ impl Registry {
         }
     }
 
+    /// About `most` characters of `text`, with the way to the rest.
+    pub(crate) fn cut(&self, text: &str, most: usize, offer: &Offer, envelope: &Envelope) -> String {
+        let size = text.chars().count();
+        if size <= most {
+            return text.to_owned();
+        }
+        let note = match offer.has("read_file").then(|| self.spill(text, envelope)).flatten() {
+            Some(path) => format!("all {size} characters are in {path}"),
+            None => format!("there were {size} characters"),
+        };
+        ends(text, size, most, &note)
+    }
+
     fn spill(&self, result: &str, envelope: &Envelope) -> Option<String> {
         let saved = self.bench.sandbox.space(envelope).and_then(|space| space.keep_result(result));
         let path =

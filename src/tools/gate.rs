@@ -28,11 +28,15 @@ pub(crate) struct Cleared {
     pub(crate) footprint: Footprint,
 }
 
+/// How the calling turn does [`Caller::delegate`].
+type Delegate<'a> = &'a (dyn Fn(Value, &ToolContext) -> Result<String, ToolError> + Sync);
+
 /// The gate, as a running tool sees it.
 struct Within<'a> {
     registry: &'a Registry,
     offer: &'a Arc<Offer>,
     asking: Asking,
+    delegate: Delegate<'a>,
 }
 
 impl Caller for Within<'_> {
@@ -44,6 +48,10 @@ impl Caller for Within<'_> {
         self.asking
     }
 
+    fn delegate(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
+        (self.delegate)(arguments, context)
+    }
+
     fn call(&self, call: &ToolCall, context: &ToolContext, barred: &[&str]) -> Result<String, String> {
         let outcome =
             self.registry.judge(call, self.offer, context, self.asking, None).and_then(
@@ -52,7 +60,7 @@ impl Caller for Within<'_> {
                         name if barred.contains(&name.as_str()) => {
                             Err(ToolError::Denied(format!("{name} cannot be called from here")))
                         }
-                        _ => self.registry.outcome(cleared, context),
+                        _ => self.registry.outcome(cleared, context, self.delegate),
                     },
                     Verdict::Settled(text) => Ok(text),
                     Verdict::Ask(_) => Err(ToolError::Denied("nobody can be asked here".to_owned())),
@@ -86,13 +94,18 @@ impl Registry {
     }
 
     /// Returns what the model is told.
-    pub(crate) fn run(&self, cleared: Cleared, context: &ToolContext) -> String {
-        self.result(self.outcome(cleared, context))
+    pub(crate) fn run(&self, cleared: Cleared, context: &ToolContext, delegate: Delegate) -> String {
+        self.result(self.outcome(cleared, context, delegate))
     }
 
-    fn outcome(&self, cleared: Cleared, context: &ToolContext) -> Result<String, ToolError> {
+    fn outcome(
+        &self,
+        cleared: Cleared,
+        context: &ToolContext,
+        delegate: Delegate,
+    ) -> Result<String, ToolError> {
         let asking = if cleared.asking == Asking::Possible { Asking::Impossible } else { cleared.asking };
-        let caller = Within { registry: self, offer: &cleared.offer, asking };
+        let caller = Within { registry: self, offer: &cleared.offer, asking, delegate };
         let run = |arguments| cleared.tool.run_for(arguments, context, &caller);
         self.hooks.around(&*cleared.tool, cleared.arguments, context, run)
     }

@@ -266,6 +266,14 @@ impl Offer {
         }
     }
 
+    /// The same, less these toolsets.
+    pub(crate) fn without(&self, toolsets: &[&str]) -> Self {
+        let direct =
+            self.sources.iter().filter(|tools| !tools.iter().any(|it| toolsets.contains(&it.toolset())));
+        let bridged = self.bridged.iter().filter(|name| !toolsets.contains(&name.as_str()));
+        Self::new(self.role, direct.cloned().collect(), bridged.cloned().collect())
+    }
+
     pub(super) fn has_toolset(&self, name: &str) -> bool {
         let direct = self.direct.iter().map(|listed| listed.tool.toolset());
         direct.chain(self.bridged.iter().map(String::as_str)).any(|set| set.eq_ignore_ascii_case(name))

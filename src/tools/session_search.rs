@@ -114,7 +114,12 @@ impl SessionSearch {
     }
 
     fn session(&self, scope: &Scope, id: &str) -> Result<Session, ToolError> {
-        let filter = SessionFilter { name: Some(id), limit: Some(1), ..SessionFilter::default() };
+        let filter = SessionFilter {
+            name: Some(id),
+            limit: Some(1),
+            with_delegated: true,
+            ..SessionFilter::default()
+        };
         let found = self.bench.store.sessions(Within::Scope(scope), filter)?.pop();
         found.ok_or_else(|| {
             ToolError::Failed("there is no such conversation: find one with `query`".to_owned())

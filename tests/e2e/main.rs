@@ -27,6 +27,7 @@ mod cron;
 mod dashboard;
 mod dashboard_pages;
 mod dashboard_secrets;
+mod delegation;
 mod discord;
 mod doctor;
 mod editors;

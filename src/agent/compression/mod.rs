@@ -196,7 +196,9 @@ impl Attempt<'_> {
                 }
                 outcome => outcome,
             }?;
-            workshop.recall_compression(self.envelope, &self.session.id, leaving);
+            if !self.session.is_delegated() {
+                workshop.recall_compression(self.envelope, &self.session.id, leaving);
+            }
             let todo = tools::open_todos(&workshop.store, &self.session.id)?;
             Ok(scribe::framed(&workshop.secrets.mask(&summary), todo))
         })

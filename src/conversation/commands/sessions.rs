@@ -109,8 +109,13 @@ fn current(workshop: &Workshop, call: &CommandCall) -> Result<Option<Session>, C
 fn find(workshop: &Workshop, call: &CommandCall, name: Option<&str>) -> Result<Vec<Session>, CommandError> {
     // A group is one scope, and nobody in it should take over a neighbour's conversation.
     let key = call.envelope.origin.as_ref().is_some_and(Origin::is_group).then_some(call.key);
-    let filter =
-        SessionFilter { key, name, limit: Some(LISTED), source: None, without_errands: name.is_none() };
+    let filter = SessionFilter {
+        key,
+        name,
+        limit: Some(LISTED),
+        without_errands: name.is_none(),
+        ..SessionFilter::default()
+    };
     Ok(workshop.store.sessions(Within::Scope(&call.envelope.scope), filter)?)
 }
 

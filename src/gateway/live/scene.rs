@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Detail;
 use crate::agent::Event;
 use crate::config::Secrets;
-use crate::domain::text;
+use crate::domain::{ToolCall, text};
 
 /// More than any platform shows in one message.
 const LONGEST_DRAFT: usize = 16_000;
@@ -39,13 +39,14 @@ impl Scene {
             Event::Calls(reply) => {
                 self.take(Event::Discard, secrets);
                 // Masked first: once cut or escaped, a secret is no longer recognised.
-                self.aside = text::one_line(&shown(&secrets.mask(&reply.text)), 200);
+                if !reply.calls.iter().any(is_delegated) {
+                    self.aside = text::one_line(&shown(&secrets.mask(&reply.text)), 200);
+                }
+                let name =
+                    |call: &ToolCall| format!("{}{}", if is_delegated(call) { "↳ " } else { "" }, call.name);
                 self.count += reply.calls.len();
                 self.calls.extend(
-                    reply
-                        .calls
-                        .iter()
-                        .map(|call| (call.name.clone(), secrets.mask(&call.subject()).into_owned())),
+                    reply.calls.iter().map(|call| (name(call), secrets.mask(&call.subject()).into_owned())),
                 );
                 self.calls.drain(..self.calls.len().saturating_sub(LISTED_CALLS));
             }
@@ -88,6 +89,10 @@ impl Scene {
         };
         Some(if self.aside.is_empty() { calls } else { format!("{}  \n{calls}", text::literal(&self.aside)) })
     }
+}
+
+fn is_delegated(call: &ToolCall) -> bool {
+    call.id.starts_with(ToolCall::DELEGATED)
 }
 
 /// Without the lines that become attachments.

@@ -166,6 +166,9 @@ impl Stream {
         match step {
             Step::Seen(Happening::Text { text }) => self.write(&text),
             Step::Seen(Happening::Discard) => self.close_message(),
+            // The items are the conversation's own, as the finished response lists them.
+            Step::Seen(Happening::Call { id, .. } | Happening::Result { id, .. })
+                if id.starts_with(crate::domain::ToolCall::DELEGATED) => {}
             Step::Seen(Happening::Call { id, name, arguments, .. }) => {
                 self.item(&call(&id, &name, &arguments.to_string()))
             }

@@ -28,6 +28,8 @@ const SESSIONS: &str = "
         AND (EXISTS (SELECT 1 FROM turns WHERE session_id = sessions.id AND speaker IN their_accounts)
                  AND NOT EXISTS (SELECT 1 FROM messages WHERE session_id = sessions.id AND turn_id IS NULL
                                      AND typed IS NOT NULL AND speaker IS NULL)
+             OR source = 'subagent'
+                 AND EXISTS (SELECT 1 FROM messages WHERE session_id = sessions.id AND speaker IN their_accounts)
              OR EXISTS (SELECT 1 FROM their_chats
                         WHERE instr(replace(sessions.key, ':dm:', ':') || ':', 'agent:main:' || value || ':') = 1))
         AND NOT EXISTS (SELECT 1 FROM messages WHERE session_id = sessions.id

@@ -78,7 +78,7 @@ fn index_batch(db: &Connection) -> Result<(), StoreError> {
     let waiting = "SELECT id FROM search_again
                    UNION ALL SELECT id FROM messages WHERE id > (SELECT up_to FROM search_progress) ORDER BY id LIMIT ?";
     let read = format!(
-        "SELECT {CONTENT} AS content, role, scope, source IN ('cron', 'background', 'webhook', 'heartbeat') AS errand
+        "SELECT {CONTENT} AS content, role, scope, source IN ('cron', 'background', 'webhook', 'heartbeat', 'subagent') AS errand
          FROM messages JOIN sessions ON sessions.id = session_id WHERE messages.id = ? AND {WANTED}"
     );
     let (mut bytes, mut last) = (0, 0);

@@ -96,18 +96,18 @@ impl Approvals {
             None => judge::danger(&command.text),
         };
         let danger = danger.or_else(|| caution.map(str::to_owned));
+        let session = || self.store.conversation_of(&context.session);
         if !command.unconfined {
             let waived =
                 !self.asks || asking == Asking::Waived || judge::all_match(&command.text, &self.allowed);
             if danger.is_none()
                 || waived
-                || speaker.role == Role::Owner
-                    && self.store.session_value(&context.session, YOLO)? == Some(true)
+                || speaker.role == Role::Owner && self.store.session_value(&session()?, YOLO)? == Some(true)
             {
                 return Ok(None);
             }
         }
-        if self.store.is_permitted(speaker, &context.session, command)? {
+        if self.store.is_permitted(speaker, &session()?, command)? {
             return Ok(None);
         }
         let outside = command.unconfined.then_some("runs outside the sandbox");

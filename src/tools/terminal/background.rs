@@ -31,7 +31,7 @@ pub(super) struct Run {
     pub(super) script: Script,
     pub(super) starter: Envelope,
     pub(super) input: tokio::sync::Mutex<Option<pipe::Sender>>,
-    /// Fired by `process`, to end it.
+    /// Ends it. Fired by `process`, or by the end of the sub-agent that started it.
     pub(super) kill: CancellationToken,
     began: Timestamp,
     open_line: Mutex<String>,
@@ -81,13 +81,14 @@ impl Runs {
         launch: Launch,
         notices: Notices,
         starter: &Envelope,
+        kill: CancellationToken,
     ) -> Result<String, ToolError> {
         let run = Arc::new(Run {
             id: format!("{}{:06x}", self.prefix, rand::random::<u32>() >> 8),
             script,
             starter: starter.clone(),
             input: tokio::sync::Mutex::default(),
-            kill: CancellationToken::new(),
+            kill,
             began: Utc::now(),
             open_line: Mutex::default(),
             output: Mutex::default(),

@@ -149,10 +149,20 @@ impl Tool for Terminal {
         if arguments.background != Some(true) {
             return self.run_to_end(&script, &arguments, &place, context);
         }
-        let at_end = arguments.notify_on_complete != Some(false);
-        let notices = Notices::new(bench, at_end, arguments.watch_patterns.unwrap_or_default())?;
+        // A sub-agent's commands end with it, and tell the chat nothing.
+        let is_own = bench.store.conversation_of(&context.session)? == context.session;
+        let at_end = is_own && arguments.notify_on_complete != Some(false);
+        let notices =
+            Notices::new(bench, at_end, arguments.watch_patterns.filter(|_| is_own).unwrap_or_default())?;
+        let kill = if is_own { Default::default() } else { context.cancel.child_token() };
         let launch = script.in_background(&bench.sandbox, &place.space);
-        let id = Handle::current().block_on(self.0.runs.start(script, launch, notices, &context.envelope))?;
+        let id = Handle::current().block_on(self.0.runs.start(
+            script,
+            launch,
+            notices,
+            &context.envelope,
+            kill,
+        ))?;
         let notice =
             if at_end && context.envelope.origin.is_some() { " The chat is told when it ends." } else { "" };
         Ok(format!(
