@@ -11,7 +11,7 @@ use crate::config::{Config, ConfigError, Finding, Home, Secrets};
 use crate::conversation::{self, Conversations};
 use crate::cron::Jobs;
 use crate::domain::{Door, Tool};
-use crate::gateway::media::Media;
+use crate::gateway::media::{Aloud, Media};
 use crate::gateway::people::People;
 use crate::gateway::{self, Courier, Gateway, SendMessage, Setup};
 use crate::knowledge::memory::Memory;
@@ -22,6 +22,7 @@ use crate::serve::{api, dashboard, webhooks};
 use crate::store::Store;
 use crate::tools::browser::Browsers;
 use crate::tools::mcp::Servers;
+use crate::tools::studio::{self, Speech};
 use crate::tools::{self, Bench, Registry, Runs};
 
 pub(super) const PLATFORMS: &[Connector] =
@@ -108,6 +109,10 @@ impl Assembly {
             mcp: mcp.clone(),
         });
         let mut kit = tools::built_in(&config, &bench, &lasting.runs);
+        let speech = Arc::new(Speech::from_config(&config));
+        kit.tools.extend(studio::tools(&config, &bench, &speech));
+        let aloud = Aloud::new(&config, speech, store.clone());
+        kit.commands.push(aloud.command());
         let recall = Recall::from_config(&config, &store);
         kit.tools.extend(recall.tools());
         tools::browser::register(&mut kit, &config, &bench, &lasting.browsers);
@@ -151,7 +156,7 @@ impl Assembly {
         Ok(Self {
             conversations: Conversations::new(&config, workshop, commands),
             gateway: setup,
-            media: Media::from_config(&config, &bench),
+            media: Media::from_config(&config, &bench, aloud),
             courier,
             jobs,
             mcp,

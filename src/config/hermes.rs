@@ -162,6 +162,8 @@ const KEYS: &[(&str, &str)] = &[
     ("tool_loop_guardrails", "hard_stop_after hard_stop_enabled warn_after warnings_enabled"),
     ("tool_output", "max_bytes max_line_length max_lines"),
     ("tts", "deepinfra edge elevenlabs gemini kittentts minimax mistral neutts openai piper provider xai"),
+    ("tts.*", "max_text_length model speed voice voice_id"),
+    ("tts.providers.*", "max_text_length voice_compatible"),
     ("voice", "auto_tts beep_enabled max_recording_seconds record_key silence_duration silence_threshold"),
     ("web", "backend extract_backend extract_char_limit search_backend"),
 ];

@@ -56,6 +56,9 @@ pub(crate) struct Parcel {
     pub(crate) replaces: Option<Replaces>,
     /// Our own messages that go once this has arrived.
     pub(crate) removes: Vec<MessageId>,
+    /// Better lost than repeated, where the platform cannot say whether it arrived.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) at_most_once: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +120,7 @@ impl Parcel {
             quiet: false,
             replaces: None,
             removes: Vec::new(),
+            at_most_once: false,
         }
     }
 

@@ -21,6 +21,8 @@ const UNDELIVERED: &str = "⚠️ I could not deliver all of my answer";
 
 /// Why a part was not sent, for good.
 enum Dead {
+    /// It may have arrived, and must not be repeated.
+    Doubted,
     Parked(String),
     Moved(ChatId),
     Dropped,
@@ -64,6 +66,7 @@ impl Gateway {
             let message = match self.send_part(link, chat, &mut delivery, part).await? {
                 Ok(message) => message,
                 Err(Dead::Parked(reason)) => return self.park(&delivery, reason).await,
+                Err(Dead::Doubted) => break,
                 Err(Dead::Dropped) => return Some(()),
                 Err(Dead::Moved(to)) => {
                     let (from, moved) = (chat.clone(), ChatKey { chat: to.clone(), ..chat.clone() });
@@ -143,6 +146,9 @@ impl Gateway {
         let (id, mut backoff, mut refusals) = (delivery.id, Backoff::default(), 0);
         let mut tried_for = Duration::ZERO;
         loop {
+            if delivery.doubtful && delivery.parcel.at_most_once && !link.adapter.capabilities().read_back {
+                return Some(Err(Dead::Doubted));
+            }
             // What is marked as begun goes out even at shutdown, or it would come back marked as a repeat.
             if !delivery.begun || link.is_rejected() || self.held_until(chat).is_some() {
                 self.shutdown.run_until_cancelled(self.until_clear(link, chat)).await??;

@@ -112,6 +112,7 @@ pub(crate) struct Core {
     express_slots: Semaphore,
     running: DashMap<SessionKey, (TurnId, Arc<Control>)>,
     slow_commands: DashMap<SessionKey, turns::SlowCommand>,
+    speaking: media::Speaking,
     /// Chats that their platform has told us to leave alone until then.
     holds: DashMap<ChatKey, Instant>,
     /// In a process that only sends: later parcels are not its to deliver.
@@ -151,6 +152,7 @@ impl Gateway {
             chat_lanes: Lanes::default(),
             running: DashMap::new(),
             slow_commands: DashMap::new(),
+            speaking: media::Speaking::default(),
             holds: DashMap::new(),
             last_parcel: OnceLock::new(),
             watchers: visits::Watchers::default(),

@@ -165,13 +165,16 @@ impl Gateway {
             let (role, limit) = (chat.role().unwrap_or(Role::Guest), adapter.capabilities().max_upload);
             self.media.enclose(turn, role, &concluded.exit, limit, &mut parcels);
         }
-        if let Some(live) = chat.live {
+        if let Some(live) = chat.live.take() {
             live.hand_over(turn, &mut parcels);
         }
-        self.insist(|| self.conversations.finish(turn, &mut concluded, &parcels, None));
+        let stored = self.insist(|| self.conversations.finish(turn, &mut concluded, &parcels, None));
         self.vitals.count_turn(concluded.exit.reason());
         self.wake_chats(&parcels);
         self.show_end(&turn.envelope, &concluded.exit);
+        if stored.is_some() {
+            self.speak_answer(turn, &concluded.exit, &parcels, || chat.role());
+        }
         Ok(())
     }
 
@@ -215,7 +218,7 @@ impl Gateway {
         let may_stop = |slow: &SlowCommand| speaker.role == Role::Owner || slow.speaker == speaker.handle();
         let stop_slow_command = || {
             let removed = self.slow_commands.remove_if(lane, |_, slow| may_stop(slow));
-            removed.inspect(|(_, slow)| slow.cancel.cancel()).is_some()
+            removed.inspect(|(_, slow)| slow.cancel.cancel()).is_some() | self.speaking.stop(lane, speaker)
         };
         let settled = self.conversations.run_command(taken, &become_stoppable, &stop_slow_command);
         self.slow_commands.remove_if(lane, |_, slow| slow.letter == taken.id);

@@ -133,6 +133,18 @@ impl Server {
         Ok((status, serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default()))
     }
 
+    /// For an answer that is a file. The caller adds the key, and bounds the wait.
+    pub(super) async fn post_for_bytes(
+        &self,
+        path: &str,
+        limit: usize,
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Vec<u8>, Failure> {
+        let response = fill(self.client().await?.post(self.url(path))).send().await;
+        let response = successful(response.map_err(|error| Failure::Unreachable(cause(error)))?).await?;
+        collect(chunks(response, self.timeouts.idle), limit).await
+    }
+
     pub(super) fn url(&self, path: &str) -> Url {
         let mut url = self.base.clone();
         url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));

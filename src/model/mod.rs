@@ -34,6 +34,7 @@ mod rest;
 mod selection;
 mod settings;
 mod speech;
+mod studio;
 #[cfg(test)]
 mod suite;
 #[cfg(test)]
@@ -56,6 +57,7 @@ pub(crate) use price::Price;
 pub(crate) use selection::{Keyring, Selection};
 pub(crate) use settings::{POOL_SUFFIX, proxies};
 pub(crate) use speech::SpeechService;
+pub(crate) use studio::{Aspect, Painter, Painting, Reader, Unmade};
 pub(crate) use trial::{Hosted, hosted};
 
 use self::settings::Choice;

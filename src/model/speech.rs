@@ -14,7 +14,7 @@ use crate::config::Config;
 
 const PATH: &str = "/audio/transcriptions";
 const PATIENCE: Duration = Duration::from_secs(180);
-const OPENAI: &str = "https://api.openai.com/v1";
+pub(super) const OPENAI: &str = "https://api.openai.com/v1";
 
 /// Name, address, default model, and key variable. In the order in which a key is looked for.
 const SERVICES: [(&str, &str, &str, &str); 3] = [
@@ -117,9 +117,16 @@ impl SpeechService {
 }
 
 /// `OPENAI_API_KEY` belongs to `OPENAI_BASE_URL` where that is set, and goes to no other server.
-fn general_key(config: &Config, url: &Url) -> Option<Key> {
+pub(super) fn general_key(config: &Config, url: &Url) -> Option<Key> {
     let home = config.var::<Url>("OPENAI_BASE_URL").or(OPENAI.parse().ok())?;
     first_key(config, &["OPENAI_API_KEY"]).filter(|_| home.origin() == url.origin())
+}
+
+/// `VOICE_TOOLS_OPENAI_KEY` belongs to the server that transcribes, and goes to no other.
+pub(super) fn voice_key(config: &Config, url: &Url) -> Option<Key> {
+    let home = config.get::<Url>("stt.openai.base_url").or(config.var("STT_OPENAI_BASE_URL"));
+    let home = home.or(OPENAI.parse().ok())?;
+    first_key(config, &["VOICE_TOOLS_OPENAI_KEY"]).filter(|_| home.origin() == url.origin())
 }
 
 #[cfg(test)]

@@ -120,6 +120,10 @@ pub(super) fn unsay(db: &Connection, id: ParcelId) -> Result<(), StoreError> {
 /// Or one name would stand for two chats.
 pub(super) fn moved(db: &Connection, [to, platform, from]: [&str; 3]) -> Result<(), StoreError> {
     db.run("UPDATE OR IGNORE chats SET chat = ? WHERE platform = ? AND chat = ?", [to, platform, from])?;
+    db.run(
+        "UPDATE OR REPLACE voice_modes SET chat = ? WHERE platform = ? AND chat = ?",
+        [to, platform, from],
+    )?;
     db.run("DELETE FROM chats WHERE platform = ? AND chat = ?", [platform, from]).map(drop)
 }
 

@@ -36,6 +36,7 @@ pub(super) const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/15_listing.sql")),
     M::up(include_str!("migrations/16_api_requests.sql")),
     M::up(include_str!("migrations/17_attendants.sql")),
+    M::up(include_str!("migrations/18_voice.sql")),
 ];
 
 pub(super) const FILE: &str = "petasos.db";

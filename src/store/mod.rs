@@ -46,6 +46,7 @@ mod undelivered;
 mod upkeep;
 mod values;
 mod visits;
+mod voice_modes;
 mod webhooks;
 mod work;
 
@@ -84,6 +85,7 @@ pub(crate) use spend::{By, Payer, Purpose, Spend, Spent, Tally};
 pub(crate) use talk::Remark;
 pub(crate) use undelivered::Undelivered;
 pub(crate) use upkeep::Stale;
+pub(crate) use voice_modes::VoiceMode;
 pub(crate) use webhooks::WebhookWork;
 pub(crate) use work::{Started, Work, WorkId};
 

@@ -29,6 +29,8 @@ pub(crate) enum Purpose {
     Compression,
     Memory,
     Vision,
+    Image,
+    Speech,
 }
 
 /// What a budget applies to. The names are those under `budgets`.

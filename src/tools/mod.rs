@@ -20,6 +20,7 @@ mod registry;
 mod script;
 mod session_search;
 mod skills;
+pub(crate) mod studio;
 mod terminal;
 mod todo;
 mod toolsets;

@@ -71,6 +71,7 @@ mod skills;
 mod slack;
 mod spend;
 mod streams;
+mod studio;
 mod telegram;
 mod terminal;
 mod terminal_chat;

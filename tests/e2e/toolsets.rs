@@ -41,7 +41,7 @@ async fn a_platform_has_only_the_toolsets_that_it_names() {
             .iter()
             .filter(|tool| !tool.starts_with("web_"))
             .collect::<Vec<_>>(),
-        [&"todo"]
+        [&"todo", &"vision_analyze"]
     );
     world.model.last_request().result().has("turned off");
     assert!(!world.home.path("workspace/note").exists());

@@ -10,6 +10,7 @@ mod llama_server;
 mod mcp_servers;
 mod openai;
 mod toolchains;
+mod voice;
 
 /// What the script says about a program that it started.
 fn from_script(variable: &str) -> String {

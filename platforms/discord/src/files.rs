@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
 use crate::api::{self, Api, Failure};
+use crate::voice;
 
 const CHUNK: usize = 64 << 10;
 const STALL: Duration = Duration::from_secs(60);
@@ -22,6 +23,25 @@ pub(crate) async fn upload(
     route: Route<'_>,
     message: CreateMessage,
     file: &OutgoingFile,
+) -> Result<Value, Failure> {
+    if file.kind == MediaKind::Voice
+        && let Some(seconds) = voice::seconds(&file.path).await
+    {
+        match upload_as(api, route, message.clone(), file, Some(seconds)).await {
+            // Voice messages need a permission of their own.
+            Err(Failure::Declined { .. }) => {}
+            outcome => return outcome,
+        }
+    }
+    upload_as(api, route, message, file, None).await
+}
+
+async fn upload_as(
+    api: &Api,
+    route: Route<'_>,
+    message: CreateMessage,
+    file: &OutgoingFile,
+    voice_seconds: Option<f64>,
 ) -> Result<Value, Failure> {
     let refused = |problem: String| SendError::Refused(format!("{} {problem}", file.name));
     let unreadable = |error| refused(format!("could not be read: {error}"));
@@ -39,10 +59,12 @@ pub(crate) async fn upload(
 
     // serenity would hold the bytes in memory, so it is told only the name.
     let message = message.add_file(CreateAttachment::bytes(Vec::new(), &name));
-    let message = serde_json::to_string(&message).map_err(|error| refused(error.to_string()))?;
-    let form = Form::new()
-        .text("payload_json", message)
-        .part("files[0]", Part::stream_with_length(content, size).file_name(name));
+    let mut message = serde_json::to_value(&message).map_err(|error| refused(error.to_string()))?;
+    let mut part = Part::stream_with_length(content, size).file_name(name);
+    if voice_seconds.is_some_and(|seconds| voice::mark(&mut message, seconds)) {
+        part = part.mime_str("audio/ogg").map_err(|error| refused(error.to_string()))?;
+    }
+    let form = Form::new().text("payload_json", message.to_string()).part("files[0]", part);
     let request = api.request(Method::POST, route).await?.multipart(form).timeout(transfer_timeout(size));
     api.exchange(Method::POST, route, request).await
 }

@@ -13,6 +13,7 @@ mod send;
 mod snowflake;
 #[cfg(test)]
 mod tests;
+mod voice;
 
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};

@@ -1,5 +1,6 @@
 //! Files between a chat and a workspace, in both directions. Every copy streams.
 
+mod aloud;
 mod gallery;
 mod incoming;
 mod outgoing;
@@ -12,6 +13,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use aloud::Aloud;
+pub(super) use aloud::Speaking;
 pub(super) use gallery::{gallery_of, is_own_copy};
 pub(crate) use outgoing::{Opener, attach, attach_paths};
 pub(crate) use spool::Spool;
@@ -29,6 +32,7 @@ const STRAY_AFTER: Duration = Duration::from_secs(3600);
 pub(crate) struct Media {
     pub(super) spool: Spool,
     pub(super) echoes_transcripts: bool,
+    aloud: Aloud,
     bench: Bench,
     gallery: Gallery,
     transcriber: Transcriber,
@@ -37,12 +41,13 @@ pub(crate) struct Media {
 }
 
 impl Media {
-    pub(crate) fn from_config(config: &Config, bench: &Bench) -> Self {
+    pub(crate) fn from_config(config: &Config, bench: &Bench, aloud: Aloud) -> Self {
         Self {
             spool: Spool::new(config.home()),
             echoes_transcripts: config
                 .first(&["stt.echo_transcripts", "stt_echo_transcripts"])
                 .unwrap_or(true),
+            aloud,
             bench: bench.clone(),
             gallery: Gallery::new(config.home()),
             transcriber: Transcriber::from_config(config),

@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncRead;
 use tokio::sync::Semaphore;
 
 use crate::config::Config;
 use crate::domain::text;
 use crate::model::SpeechService;
 use crate::sandbox::{Ending, Launch};
+use crate::tools::studio::read_start;
 
 const COMMAND: &str = "PETASOS_LOCAL_STT_COMMAND";
 const INPUT: &str = "{input_path}";
@@ -126,12 +127,6 @@ async fn run(words: &[String], audio: &Path, folder: &Path) -> Result<String, St
     }
 }
 
-/// Reads to the end, so that the program never blocks, and keeps the start.
 async fn read(source: Option<impl AsyncRead + Unpin>) -> String {
-    let mut bytes = Vec::new();
-    if let Some(mut source) = source {
-        (&mut source).take(MOST_TEXT).read_to_end(&mut bytes).await.ok();
-        tokio::io::copy(&mut source, &mut tokio::io::sink()).await.ok();
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy(&read_start(source, MOST_TEXT).await).into_owned()
 }

@@ -72,6 +72,7 @@ pub(super) const TABLES: &[(&str, Holds)] = &[
     ("outbox", Rows(THEIR_PARCELS)),
     ("permits", Rows("holder IN their_accounts")),
     ("pairings", Rows("platform || ':' || user_id IN their_accounts")),
+    ("voice_modes", Rows("platform || ':' || chat IN their_chats")),
     ("chats", Rows("platform || ':' || chat IN their_chats")),
     ("links", Rows("handle IN their_accounts")),
     ("role_holders", Rows("handle IN their_accounts")),

@@ -10,6 +10,7 @@ use super::state::{Permission, State, id_of};
 use super::{BOT, Button, Place, Post, SentFile, Transcript, markup};
 
 const MAX_UPLOAD: usize = 10 << 20;
+const VOICE_MESSAGE: u64 = 1 << 13;
 const SUPPRESS_EMBEDS_OR_NOTIFICATIONS: u64 = 1 << 2 | 1 << 12;
 const UNKNOWN_CHANNEL: Error = Error::Api(404, 10_003, "Unknown Channel");
 const UNKNOWN_MESSAGE: Error = Error::Api(404, 10_008, "Unknown Message");
@@ -147,10 +148,14 @@ fn create(
     let (params, channel) = (&asked.params, asked.id(1));
     let content = text(&params["content"], "the content", 0..=2000)?.trim();
     check(!content.is_empty() || !asked.files.is_empty(), "the message is empty")?;
-    check(
-        params["flags"].as_u64().unwrap_or(0) & !SUPPRESS_EMBEDS_OR_NOTIFICATIONS == 0,
-        "a flag cannot be set",
-    )?;
+    let flags = params["flags"].as_u64().unwrap_or(0);
+    check(flags & !(SUPPRESS_EMBEDS_OR_NOTIFICATIONS | VOICE_MESSAGE) == 0, "a flag cannot be set")?;
+    if flags & VOICE_MESSAGE != 0 {
+        let note = &params["attachments"][0];
+        let is_described = note["duration_secs"].as_f64() > Some(0.0) && note["waveform"].is_string();
+        check(is_described && content.is_empty() && asked.files.len() == 1, "this is no voice message")?;
+        need(state, channel, Permission::SendVoiceMessages)?;
+    }
     check(list(&params["attachments"]).len() <= asked.files.len(), "an attachment has no file")?;
     let (buttons, nonce) = (buttons(&params["components"])?, text(&params["nonce"], "the nonce", 0..=25)?);
     need(state, channel, Permission::SendMessages)?;
@@ -184,6 +189,7 @@ fn create(
         asked.files.iter().map(|(name, content)| state.store_file(name, content)).collect();
     let file = asked.files.first().map(|(name, content)| {
         let kind = match fields["attachments"][0]["content_type"].as_str().unwrap().split('/').next() {
+            _ if flags & VOICE_MESSAGE != 0 => "voice",
             Some("image") => "photo",
             Some("audio") => "audio",
             _ => "document",

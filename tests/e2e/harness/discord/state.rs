@@ -19,6 +19,7 @@ pub const MESSAGE_CONTENT: u64 = 1 << 15;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Permission {
     SendMessages,
+    SendVoiceMessages,
     CreatePublicThreads,
     ReadMessageHistory,
     MessageContentIntent,
