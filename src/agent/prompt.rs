@@ -56,6 +56,11 @@ impl Blueprint {
         let mut setting = setting(envelope);
         let recall = (!envelope.scope.is_batch()).then(|| workshop.recall.prompt_block(&envelope.scope));
         setting.extend(recall.flatten().map(|block| format!("\n\n{block}")));
+        if let Some(remote) = workshop.tools.sandbox().remote(envelope.speaker.role)
+            && (offer.has("terminal") || offer.has("read_file"))
+        {
+            setting.push_str(&format!("\n\n{}", remote.briefing()));
+        }
         let instructions: Vec<&str> = workshop
             .instructions
             .iter()

@@ -129,8 +129,7 @@ impl SendMessage {
         }
         store.set_session_value(&context.session, SENDS, &(context.turn.0, sends))?;
 
-        let place = self.bench.place(context)?;
-        let open = |path: &str| place.space.open(&place.resolve(path)).map_err(|error| error.to_string());
+        let open = |path: &str| self.bench.open(path, context).map_err(|error| error.to_string());
         let draft = Draft { markdown: message, has_tags: true, files: &[], open: &open };
         let mut receipts =
             self.courier.post(&targets, &draft).map_err(|error| ToolError::Failed(error.to_string()))?;

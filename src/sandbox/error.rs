@@ -18,6 +18,11 @@ pub(crate) enum SandboxError {
          The owner must replace the file with a copy of itself"
     )]
     HardLinked(PathBuf),
+    /// On another machine, or on the way to it.
+    #[error("{0}")]
+    Remote(String),
+    #[error("I was stopped first")]
+    Stopped,
     #[error("cannot use {path}: {source}")]
     Io { path: PathBuf, source: io::Error },
 }
@@ -36,7 +41,9 @@ impl From<SandboxError> for ToolError {
     fn from(error: SandboxError) -> Self {
         match error {
             SandboxError::Denied { .. } | SandboxError::HardLinked(_) => Self::Denied(error.to_string()),
+            SandboxError::Stopped => Self::Interrupted,
             SandboxError::Missing(_)
+            | SandboxError::Remote(_)
             | SandboxError::Folder(_)
             | SandboxError::Special(_)
             | SandboxError::Io { .. } => Self::Failed(error.to_string()),

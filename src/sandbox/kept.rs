@@ -71,7 +71,8 @@ impl Space {
             Kept::Output => (OUTPUTS, self.visiting),
             Kept::Attachments => (ATTACHMENTS, false),
         };
-        let in_workspace = !private && self.allows(&self.workspace, Access::Write);
+        // The other machine may have a folder with the workspace's path.
+        let in_workspace = !private && !self.away && self.allows(&self.workspace, Access::Write);
         if in_workspace { &self.workspace } else { &self.home }.join(name)
     }
 

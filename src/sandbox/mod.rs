@@ -9,6 +9,7 @@ mod kept;
 mod paths;
 mod policy;
 mod process;
+mod remote;
 mod retention;
 mod space;
 #[cfg(test)]
@@ -21,5 +22,6 @@ pub(crate) use folder::{Entry, Folder};
 pub(crate) use kept::Kept;
 pub(crate) use policy::{Sandbox, scope_folder};
 pub(crate) use process::{Ending, Launch, LaunchError, Running, Streams, run_if_keeper, start_agent};
+pub(crate) use remote::{Away, Edit, Job, Order, Remote};
 pub(crate) use retention::Retention;
 pub(crate) use space::Space;

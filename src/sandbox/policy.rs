@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::fence::{CHECKPOINTS, Fence, SCOPES, SECRET_FILES, WORKSPACE};
 use super::process::Terms;
-use super::{Access, Grant, SandboxError, Space, paths};
+use super::{Access, Grant, Remote, SandboxError, Space, paths, remote};
 use crate::config::{Config, Home};
 use crate::domain::{Envelope, Role, Scope};
 
@@ -32,6 +32,7 @@ pub(crate) struct Sandbox {
     /// Resolved once, so that a link planted later leads nowhere.
     owner_extras: Vec<Grant>,
     shared: Box<Shared>,
+    remote: Option<Arc<Remote>>,
 }
 
 /// More that a speaker may read, as paths without links.
@@ -68,6 +69,7 @@ impl Sandbox {
             home: config.home().clone(),
             on,
             terms: Terms::from_config(config, &workspace.grant.path),
+            remote: Remote::from_config(config, &fence, &workspace.grant.path).map(Arc::new),
             owner_workspace: workspace.grant.path,
             owner_extras: extras.into_iter().map(|wish| wish.grant).collect(),
             shared: Box::new(|_| Vec::new()),
@@ -81,6 +83,17 @@ impl Sandbox {
     /// False with `terminal.sandbox: off`.
     pub(crate) fn is_on(&self) -> bool {
         self.on
+    }
+
+    /// The other machine on which speakers of this role work, if there is one.
+    pub(crate) fn remote(&self, role: Role) -> Option<&Arc<Remote>> {
+        self.remote.as_ref().filter(|_| role == Role::Owner)
+    }
+
+    /// Whether `path` names something in the agent's home on this machine, such as a skill or a saved result.
+    pub(crate) fn holds(&self, path: &Path) -> bool {
+        let lies_in = |home: &Path| path.starts_with(home) && path.exists();
+        lies_in(self.home.path()) || self.home.path().canonicalize().is_ok_and(|home| lies_in(&home))
     }
 
     /// Makes the speaker's folders, and works out the grants as the disk stands now.
@@ -115,7 +128,8 @@ impl Sandbox {
         grants
             .extend((self.shared)(envelope).iter().flat_map(|grant| fence.split(&grant.path, grant.access)));
         let checkpoints = self.home.join(CHECKPOINTS).join(name);
-        Ok(Space { workspace, home, tmp, checkpoints, is_owner, visiting, confined, grants, fence })
+        let away = self.remote(envelope.speaker.role).is_some();
+        Ok(Space { away, workspace, home, tmp, checkpoints, is_owner, visiting, confined, grants, fence })
     }
 
     /// Whether a confined command or a tool could change what `path` leads to.
@@ -207,7 +221,8 @@ impl Wish {
 }
 
 pub(super) fn owner_workspace(config: &Config) -> PathBuf {
-    config.home().join(WORKSPACE).join(config.get::<PathBuf>(CWD).unwrap_or_default())
+    let written = config.get::<PathBuf>(CWD).filter(|_| !remote::cwd_is_remote(config));
+    config.home().join(WORKSPACE).join(written.unwrap_or_default())
 }
 
 /// Holds the files of a scope other than the owner's. Only some folders inside it are granted.

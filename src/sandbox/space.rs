@@ -17,6 +17,8 @@ pub(crate) struct Space {
     /// An owner in a scope that is shared with others.
     pub(super) visiting: bool,
     pub(super) confined: bool,
+    /// The speaker's commands and file tools work on another machine.
+    pub(super) away: bool,
     pub(super) grants: Vec<Grant>,
     pub(super) fence: Arc<Fence>,
 }
@@ -32,6 +34,7 @@ impl Space {
             is_owner: false,
             visiting: false,
             confined: true,
+            away: false,
             grants: vec![Grant { path: folder.into(), access }],
             fence: Arc::default(),
         }

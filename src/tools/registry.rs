@@ -287,7 +287,7 @@ impl Offer {
         names
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.specs.iter().any(|spec| spec.name == name)
     }
 }

@@ -47,6 +47,7 @@ mod mcp_serve;
 mod media;
 mod memory;
 mod monitoring;
+mod other_machines;
 mod people;
 mod plugins;
 mod providers;

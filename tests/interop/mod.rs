@@ -9,6 +9,7 @@ mod home_assistant;
 mod llama_server;
 mod mcp_servers;
 mod openai;
+mod ssh;
 mod toolchains;
 mod voice;
 

@@ -16,10 +16,11 @@ pub(super) async fn all(assembly: &Assembly, config: &Config) -> Vec<Verdict> {
     let platforms = join_all(PLATFORMS.iter().map(|connector| platform(assembly, config, connector)));
     let enabled = Settings::all(config).into_iter().filter(|server| server.enabled);
     let servers = stream::iter(enabled).map(|server| mcp_server(assembly, server)).buffered(SERVERS_AT_ONCE);
-    let (model, platforms, sandbox, recall, servers) = tokio::join!(
+    let (model, platforms, sandbox, backend, recall, servers) = tokio::join!(
         model(assembly),
         platforms,
         sandbox(assembly),
+        backend(assembly),
         recall(assembly),
         servers.collect::<Vec<_>>()
     );
@@ -39,6 +40,7 @@ pub(super) async fn all(assembly: &Assembly, config: &Config) -> Vec<Verdict> {
         .chain(none)
         .chain(platforms.into_iter().flatten())
         .chain([sandbox])
+        .chain(backend)
         .chain(recall)
         .chain(servers)
         .collect()
@@ -83,6 +85,15 @@ async fn sandbox(assembly: &Assembly) -> Verdict {
         Ok(()) => Status::Warn
             .of("sandbox", "terminal.sandbox is off, so owners' commands can read the keys; set it to on"),
     }
+}
+
+async fn backend(assembly: &Assembly) -> Option<Verdict> {
+    let remote = assembly.sandbox.remote(crate::domain::Role::Owner)?;
+    Some(match remote.check().await {
+        Ok(folder) => Status::Ok
+            .of("backend", format_args!("owners work on {}, in {}", remote.name(), folder.display())),
+        Err(problem) => Status::Fail.of("backend", problem),
+    })
 }
 
 async fn recall(assembly: &Assembly) -> Option<Verdict> {

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use petasos_adapter::{Adapter, Attachment, DownloadError, MediaKind};
@@ -13,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Media, megabytes};
 use crate::agent::Unpacked;
 use crate::domain::{Backoff, Envelope, Image, Role};
-use crate::sandbox::Kept;
+use crate::sandbox::{Kept, SandboxError};
 
 const ATTEMPTS: u32 = 4;
 /// What transcription services take.
@@ -67,7 +68,12 @@ impl Media {
             self.examine(file, attachment.kind, envelope, cancel).unwrap_or_else(Unpacked::failed);
         if envelope.speaker.role > Role::Guest {
             match self.save(file, &attachment.name, envelope) {
-                Ok(path) => unpacked.path = Some(path),
+                Ok(path) => {
+                    let sent = self.send_away(&path, envelope, cancel).inspect_err(|why| {
+                        unpacked.problems.push(format!("could not be copied to where commands run: {why}"))
+                    });
+                    unpacked.path = Some(sent.unwrap_or(path));
+                }
                 Err(why) => unpacked.problems.push(format!("could not be saved: {why}")),
             }
         }
@@ -121,6 +127,25 @@ impl Media {
             (_, None) => {}
         }
         Ok(unpacked)
+    }
+
+    /// Moves a saved file to the other machine, if the speaker works on one. Returns where it is then.
+    fn send_away(
+        &self,
+        saved: &Path,
+        envelope: &Envelope,
+        cancel: &CancellationToken,
+    ) -> Result<PathBuf, SandboxError> {
+        let Some(remote) = self.bench.sandbox.remote(envelope.speaker.role) else {
+            return Ok(saved.to_owned());
+        };
+        let space = self.bench.sandbox.space(envelope)?;
+        let away = remote.visit(&space, cancel, Arc::new(|| ()))?;
+        let folder = away.workspace.join(format!("attachments/{:08x}", rand::random::<u32>()));
+        let path = folder.join(saved.file_name().unwrap_or_default());
+        away.put(&path, space.open(saved)?)?;
+        space.remove(saved).ok();
+        Ok(path)
     }
 
     /// A full folder refuses: its files are the person's, and not ours to delete.

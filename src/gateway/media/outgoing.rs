@@ -11,7 +11,9 @@ use super::tags::Tags;
 use super::{Media, Spool};
 use crate::agent::TurnExit;
 use crate::domain::{Parcel, Role, ToolContext, text};
+use crate::sandbox::Kept;
 use crate::store::Turn;
+use crate::tools::Place;
 
 pub(super) const MOST_FILES: usize = 20;
 
@@ -64,15 +66,26 @@ impl Media {
         if exit.answer().is_some() {
             parcel.markdown = tags.take_from(&parcel.markdown);
         }
-        let open = |written: &str| self.locate(turn, role, written).map(|(_, file)| file);
+        let open = |written: &str| self.find(turn, role, written).map(|(_, file)| file);
         problems.extend(tags.load(parcel, &self.spool, limit, &open));
         for problem in problems {
             parcel.markdown.push_str(&format!("\n\n⚠️ {}", text::literal(&problem)));
         }
     }
 
-    /// As the speaker's file tools would.
+    /// The file, and a path to it on this machine.
     pub(super) fn locate(&self, turn: &Turn, role: Role, written: &str) -> Result<(PathBuf, File), String> {
+        let (place, mut file) = self.find(turn, role, written)?;
+        if place.away.is_none() {
+            return Ok((place.resolve(written), file));
+        }
+        let (path, mut copy) = place.space.keep(Kept::Output, written).map_err(|error| error.to_string())?;
+        std::io::copy(&mut file, &mut copy).map_err(|error| error.to_string())?;
+        place.space.open(&path).map(|file| (path, file)).map_err(|error| error.to_string())
+    }
+
+    /// As the speaker's file tools would.
+    fn find(&self, turn: &Turn, role: Role, written: &str) -> Result<(Place, File), String> {
         let mut envelope = turn.envelope.clone();
         envelope.speaker.role = envelope.speaker.role.min(role);
         if envelope.speaker.role == Role::Guest {
@@ -80,9 +93,8 @@ impl Media {
         }
         let (session, cancel) = (turn.session.id.clone(), CancellationToken::new());
         let context = ToolContext { envelope, session, turn: turn.id, cancel, pulse: Arc::new(|| ()) };
-        let place = self.bench.place(&context).map_err(|error| error.to_string())?;
-        let path = place.resolve(written);
-        place.space.open(&path).map(|file| (path, file)).map_err(|error| error.to_string())
+        let place = self.bench.place_of(written, &context).map_err(|error| error.to_string())?;
+        place.open(&place.resolve(written)).map(|file| (place, file)).map_err(|error| error.to_string())
     }
 }
 

@@ -94,6 +94,8 @@ pub(crate) enum Ending {
     DiskNearlyFull,
     /// The keeper was killed or does not answer, so the tree may live on.
     Lost,
+    /// It ran on another machine, whose client ended first.
+    Disconnected,
 }
 
 impl fmt::Display for Ending {
@@ -109,6 +111,9 @@ impl fmt::Display for Ending {
             Self::DiskNearlyFull => {
                 out.write_str("killed because free disk space fell below terminal.min_free_disk_mb")
             }
+            Self::Disconnected => out.write_str(
+                "the connection was lost, so its outcome is unknown; the other machine ends it within 90 s",
+            ),
             Self::Lost => out.write_str("its keeper process was lost, so it may still be running"),
         }
     }

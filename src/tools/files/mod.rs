@@ -15,13 +15,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::checkpoints::Checkpoints;
+use self::checkpoints::{Change, Checkpoints, History};
 pub(crate) use self::patch::{Passage, passages};
 pub(crate) use self::write::REPLACED;
 use super::{Bench, Kit, Place};
 use crate::config::Config;
 use crate::domain::{Footprint, ToolContext, ToolError};
-use crate::sandbox::Access;
+use crate::sandbox::{Access, Edit};
 
 const TOOLSET: &str = "file";
 /// Of one result, in bytes.
@@ -38,12 +38,25 @@ pub(super) fn register(kit: &mut Kit, config: &Config, bench: &Bench) {
 
 /// Where the `path` argument really leads, so that two names for one file keep their order.
 fn footprint(bench: &Bench, arguments: &Value, context: &ToolContext) -> Footprint {
+    // Learning where a path leads on another machine would cost a connection.
+    if bench.sandbox.remote(context.envelope.speaker.role).is_some() {
+        return Footprint::Everything;
+    }
     let written = arguments["path"].as_str().unwrap_or(".");
     let real = bench
         .place(context)
         .ok()
         .and_then(|place| place.space.locate(&place.resolve(written), Access::List).ok());
     real.map_or(Footprint::Everything, Footprint::Path)
+}
+
+/// No checkpoint is kept of another machine's files.
+fn apply(place: &Place, history: &History, cause: &str, edits: Vec<Edit>) -> Result<(), ToolError> {
+    let change = |Edit { path, content, mode }| Change::text(path, content, mode);
+    match &place.away {
+        Some(away) => Ok(away.apply(&edits)?),
+        None => history.apply(cause, edits.into_iter().map(change).collect()),
+    }
 }
 
 /// The shortest form that the model can give back.

@@ -11,7 +11,7 @@ use super::watch::Watch;
 use super::{MOST_OUTPUT, TOOLSET};
 use crate::domain::{Footprint, Role, Tool, ToolContext, ToolError, ToolSpec, text};
 use crate::sandbox::{SandboxError, Space};
-use crate::tools::Bench;
+use crate::tools::{Bench, Place};
 
 /// Counting the lines of a larger file is not worth the wait.
 const LARGEST_COUNTED: u64 = 4 << 20;
@@ -56,10 +56,11 @@ impl Tool for ReadFile {
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
         let arguments: Arguments = serde_json::from_value(arguments)?;
-        let (place, watch) = (self.bench.place(context)?, Watch::new(&context.cancel));
+        let place = self.bench.place_of(&arguments.path, context)?;
         let path = place.resolve(&arguments.path);
         let failed = SandboxError::at::<io::Error>(&path);
-        let file = place.space.open(&path).map_err(|error| explain(&place.space, error))?;
+        let file = place.open(&path).map_err(|error| explain(&place, error))?;
+        let watch = Watch::new(&context.cancel);
         let size = file.metadata().map_err(&failed)?.len();
         let Some(text) = Masked::new(file, &self.bench.secrets, &watch).map_err(&failed)? else {
             return Err(ToolError::Failed(format!(
@@ -72,9 +73,11 @@ impl Tool for ReadFile {
 }
 
 /// Adds the likely next step.
-pub(super) fn explain(space: &Space, error: SandboxError) -> ToolError {
+pub(super) fn explain(place: &Place, error: SandboxError) -> ToolError {
     let hint = match &error {
-        SandboxError::Missing(path) => similar_name(space, path).map(|name| format!("Did you mean {name}?")),
+        SandboxError::Missing(path) if place.away.is_none() => {
+            similar_name(&place.space, path).map(|name| format!("Did you mean {name}?"))
+        }
         SandboxError::Folder(_) => Some("search_files with target=files lists it.".to_owned()),
         _ => None,
     };

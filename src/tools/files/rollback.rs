@@ -21,6 +21,12 @@ pub(super) fn command(sandbox: Arc<Sandbox>, checkpoints: Arc<Checkpoints>) -> C
 }
 
 fn run(sandbox: &Sandbox, checkpoints: &Checkpoints, call: &CommandCall) -> Result<String, CommandError> {
+    if let Some(remote) = sandbox.remote(call.envelope.speaker.role) {
+        let name = text::literal(remote.name());
+        return Err(
+            format!("I keep no checkpoints of files on another machine ({name}). Use git there.").into()
+        );
+    }
     if !checkpoints.enabled {
         return Err("I keep no checkpoints, because checkpoints.enabled is false in config.yaml.".into());
     }

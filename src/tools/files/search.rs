@@ -1,9 +1,8 @@
 //! `search_files`.
 
-use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
@@ -19,14 +18,16 @@ use super::watch::Watch;
 use super::{MOST_OUTPUT, TOOLSET, shown};
 use crate::config::Secrets;
 use crate::domain::{Footprint, Role, Tool, ToolContext, ToolError, ToolSpec, text};
-use crate::sandbox::SandboxError;
-use crate::tools::Bench;
+use crate::sandbox::{Away, SandboxError};
+use crate::tools::{Bench, Place};
 
 const LONGEST_PATTERN: usize = 2000;
 const LARGEST_AUTOMATON: usize = 10 << 20;
 const LONGEST_LINE: usize = 8 << 20;
 const SHOWN_OF_A_LINE: usize = 300;
 const MOST_CONTEXT: usize = 10;
+/// Files that are fetched from another machine at once.
+const BATCH: usize = 1000;
 
 pub(super) struct SearchFiles {
     pub(super) bench: Bench,
@@ -103,13 +104,14 @@ impl Tool for SearchFiles {
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
         let arguments: Arguments = serde_json::from_value(arguments)?;
-        let (place, watch) = (self.bench.place(context)?, Watch::new(&context.cancel));
+        let (place, watch) = (self.bench.place_of(&arguments.path, context)?, Watch::new(&context.cancel));
         let start = place.resolve(&arguments.path);
         let mut search = Search::new(&arguments, &self.bench.secrets, &watch)?;
         let mut walk = Walk::default();
-        match place.space.open(&start) {
-            Ok(file) => search.take(&shown(&place, &start), || Some(file)),
-            Err(SandboxError::Folder(_) | SandboxError::Denied { .. }) => {
+        match (place.open(&start), &place.away) {
+            (Ok(file), _) => search.take(&shown(&place, &start), || Some(file)),
+            (Err(SandboxError::Folder(_)), Some(away)) => search.take_from(away, &place, &start)?,
+            (Err(SandboxError::Folder(_) | SandboxError::Denied { .. }), None) => {
                 // Whether it ran to the end shows in the page and the watch.
                 let _ =
                     walk.through(&place.space.folder(&start)?, Path::new(""), &mut |folder, entry, below| {
@@ -126,7 +128,7 @@ impl Tool for SearchFiles {
                         }
                     });
             }
-            Err(error) => return Err(super::read::explain(&place.space, error)),
+            (Err(error), _) => return Err(super::read::explain(&place, error)),
         }
         search.skipped += walk.skipped;
         Ok(search.report())
@@ -185,7 +187,39 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn take(&mut self, name: &str, open: impl FnOnce() -> Option<File>) {
+    /// The files come here, so that patterns and results are the same on every machine.
+    fn take_from(&mut self, away: &Away, place: &Place, start: &Path) -> Result<(), SandboxError> {
+        let mut entries = away.list(start)?;
+        entries.retain(|(below, _)| self.globs.iter().all(|glob| glob.is_match(below)));
+        let name = |below: &Path| shown(place, &start.join(below));
+        if self.regex.is_none() {
+            for (below, is_folder) in entries {
+                self.page.add(&format!("{}{}\n", name(&below), if is_folder { "/" } else { "" }));
+            }
+            return Ok(());
+        }
+        let files: Vec<PathBuf> =
+            entries.into_iter().filter_map(|(below, is_folder)| (!is_folder).then_some(below)).collect();
+        for batch in files.chunks(BATCH) {
+            let mut archive = tar::Archive::new(away.archive(start, batch)?);
+            archive.set_ignore_zeros(true);
+            let mut arrived = 0;
+            for entry in archive.entries().map_err(SandboxError::at(start))?.map_while(Result::ok) {
+                if self.page.is_cut || self.watch.check().is_err() {
+                    return Ok(());
+                }
+                let path = entry.path().map(|path| name(path.strip_prefix(".").unwrap_or(&path)));
+                if let (Ok(path), true) = (path, entry.header().entry_type().is_file()) {
+                    arrived += 1;
+                    self.take(&path, || Some(entry));
+                }
+            }
+            self.skipped += batch.len().saturating_sub(arrived);
+        }
+        Ok(())
+    }
+
+    fn take<R: Read>(&mut self, name: &str, open: impl FnOnce() -> Option<R>) {
         let Some(regex) = &self.regex else {
             self.page.add(&format!("{name}\n"));
             return;

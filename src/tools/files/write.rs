@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::checkpoints::{Change, Checkpoints};
+use super::checkpoints::Checkpoints;
 use super::watch::Watch;
 use super::{TOOLSET, masked_write, shown};
 use crate::domain::{Footprint, Role, Tool, ToolContext, ToolError, ToolSpec};
-use crate::sandbox::Access;
+use crate::sandbox::Edit;
 use crate::tools::Bench;
 
 /// How the result begins if there was such a file.
@@ -60,17 +60,22 @@ impl Tool for WriteFile {
         if path.trim().is_empty() || path.ends_with('/') {
             return Err(ToolError::Failed("`path` must end in the name of a file".to_owned()));
         }
-        let place = self.bench.place(context)?;
+        let place = self.bench.workplace(context)?;
         let path = place.resolve(&path);
-        let real = place.space.locate(&path, Access::Write)?;
+        let real = place.writable(&path)?;
         let watch = Watch::new(&context.cancel);
         let history = self.checkpoints.open(&place.space, &watch)?;
         let (name, size) = (shown(&place, &path), content.len());
-        let report = match place.space.open(&real) {
-            Ok(_) => format!("{REPLACED} {name} with {size} bytes."),
-            Err(_) => format!("Wrote {size} bytes to {name}."),
+        let existed = match &place.away {
+            Some(away) => away.test("-f", &real)?,
+            None => place.space.open(&real).is_ok(),
         };
-        history.apply("write_file", vec![Change::text(real, Some(content), None)])?;
+        let report = match existed {
+            true => format!("{REPLACED} {name} with {size} bytes."),
+            false => format!("Wrote {size} bytes to {name}."),
+        };
+        let edit = Edit { path: real, content: Some(content.into_bytes()), mode: None };
+        super::apply(&place, &history, "write_file", vec![edit])?;
         Ok(report)
     }
 }

@@ -44,9 +44,7 @@ impl Sources {
             let download = wait(context, self.fetcher.get(written, most as usize))?;
             download.map_err(|error| unusable(&error.to_string()))?.bytes
         } else {
-            let place = self.bench.place(context)?;
-            let file =
-                place.space.open(&place.resolve(written.strip_prefix("file://").unwrap_or(written)))?;
+            let file = self.bench.open(written.strip_prefix("file://").unwrap_or(written), context)?;
             let mut bytes = Vec::new();
             file.take(most + 1).read_to_end(&mut bytes).map_err(|error| unusable(&error.to_string()))?;
             bytes

@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::notices::Notices;
 use super::output::Output;
-use super::shell::{self, Script};
+use super::shell::{Script, Started};
 use crate::domain::{Envelope, Role, Timestamp, ToolError, text};
-use crate::sandbox::{Ending, Launch};
+use crate::sandbox::Ending;
 
 /// Of running commands, and again of ended ones.
 const MOST_IN_A_SCOPE: usize = 16;
@@ -78,7 +78,7 @@ impl Runs {
     pub(super) async fn start(
         &self,
         script: Script,
-        launch: Launch,
+        starting: impl Future<Output = Result<Started, ToolError>>,
         notices: Notices,
         starter: &Envelope,
         kill: CancellationToken,
@@ -96,15 +96,15 @@ impl Runs {
         });
         self.admit(&run)?;
         let withdraw = |_: &ToolError| self.lock().retain(|other| !Arc::ptr_eq(other, &run));
-        let mut running = shell::spawn(launch).await.inspect_err(withdraw)?;
-        *run.input.lock().await = running.stdin.take();
+        let mut running = starting.await.inspect_err(withdraw)?;
+        *run.input.lock().await = running.take_input();
         let (id, mut herald) = (run.id.clone(), notices.about(run.clone()));
         tokio::spawn(async move {
             let keep = |bytes: &[u8]| {
                 run.output().push(bytes);
                 herald.saw(bytes);
             };
-            let ending = shell::follow(running, run.kill.cancelled(), keep).await;
+            let (ending, _) = running.follow(run.kill.cancelled(), keep).await;
             run.ending.send_replace(Some(ending));
             herald.ended(ending);
             *run.input.lock().await = None;

@@ -13,6 +13,7 @@ const NO_NETWORK: [&str; 5] =
     ["could not resolve", "name resolution", "eai_again", "couldn't connect to server", "failed to connect"];
 
 /// How a command is confined.
+#[derive(Clone)]
 pub(super) struct Confined {
     workspace: PathBuf,
     is_owner: bool,

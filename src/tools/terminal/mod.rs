@@ -24,7 +24,7 @@ pub(crate) use background::Runs;
 use hints::Confined;
 use notices::Notices;
 use output::Output;
-use shell::{END_OF_INPUT, LastFolder, Script};
+use shell::{END_OF_INPUT, Script, Started};
 pub(super) use {shell::spawn, watch::watch};
 
 /// The kernel takes 128 KiB in one variable.
@@ -68,6 +68,17 @@ async fn out_of_patience(patience: Duration, context: &ToolContext) {
     tokio::time::timeout(patience, pulsing).await.ok();
 }
 
+/// Another machine can take minutes to come up.
+async fn unless_stopped(
+    starting: impl Future<Output = Result<Started, ToolError>>,
+    context: &ToolContext,
+) -> Result<Started, ToolError> {
+    tokio::select! {
+        started = starting => started,
+        () = out_of_patience(Duration::from_secs(LONGEST_WAIT), context) => Err(ToolError::Interrupted),
+    }
+}
+
 struct Terminal(Desk);
 
 #[derive(Deserialize)]
@@ -88,7 +99,8 @@ impl Arguments {
     }
 
     fn script(&self, place: &Place) -> Result<Script, ToolError> {
-        let unconfined = self.unconfined == Some(true);
+        // Another machine has no sandbox to leave, and the flag must not lead back to this one.
+        let unconfined = self.unconfined == Some(true) && place.away.is_none();
         if unconfined && !place.space.is_owner() {
             return Err(ToolError::Denied("only owners may run a command unconfined".to_owned()));
         }
@@ -101,10 +113,16 @@ impl Arguments {
             )));
         }
         let folder = self.workdir().map_or_else(|| place.cwd.clone(), |written| place.resolve(written));
-        // An approval is for the real folder, not for a link that can be pointed elsewhere.
-        let folder = folder.canonicalize().unwrap_or(folder);
-        let command = ShellCommand { text: self.command.clone(), folder, unconfined, reader: None };
-        Ok(Script { command, pty: self.pty == Some(true), confined: Confined::of(&place.space, unconfined) })
+        let (approved, folder, confined) = match &place.away {
+            Some(away) => (format!("{}:{}", away.name(), folder.display()).into(), folder, None),
+            None => {
+                // An approval is for the real folder, not for a link that can be pointed elsewhere.
+                let real = folder.canonicalize().unwrap_or(folder);
+                (real.clone(), real, Confined::of(&place.space, unconfined))
+            }
+        };
+        let command = ShellCommand { text: self.command.clone(), folder: approved, unconfined, reader: None };
+        Ok(Script { command, folder, pty: self.pty == Some(true), confined })
     }
 }
 
@@ -138,13 +156,13 @@ impl Tool for Terminal {
     }
 
     fn need(&self, arguments: &Value, context: &ToolContext) -> Result<Need, ToolError> {
-        let script = Arguments::deserialize(arguments)?.script(&self.0.bench.place(context)?)?;
+        let script = Arguments::deserialize(arguments)?.script(&self.0.bench.workplace(context)?)?;
         Ok(Need::Command(script.command))
     }
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
         let arguments: Arguments = serde_json::from_value(arguments)?;
-        let (bench, place) = (&self.0.bench, self.0.bench.place(context)?);
+        let (bench, place) = (&self.0.bench, self.0.bench.workplace(context)?);
         let script = arguments.script(&place)?;
         if arguments.background != Some(true) {
             return self.run_to_end(&script, &arguments, &place, context);
@@ -155,10 +173,10 @@ impl Tool for Terminal {
         let notices =
             Notices::new(bench, at_end, arguments.watch_patterns.filter(|_| is_own).unwrap_or_default())?;
         let kill = if is_own { Default::default() } else { context.cancel.child_token() };
-        let launch = script.in_background(&bench.sandbox, &place.space);
+        let starting = unless_stopped(script.in_background(&bench.sandbox, &place), context);
         let id = Handle::current().block_on(self.0.runs.start(
-            script,
-            launch,
+            script.clone(),
+            starting,
             notices,
             &context.envelope,
             kill,
@@ -182,16 +200,15 @@ impl Terminal {
         let (bench, patience) = (&self.0.bench, self.0.patience(arguments.timeout));
         // An unconfined shell must not write to a path that a confined one can swap.
         let moves_session = arguments.workdir().is_none() && !script.command.unconfined;
-        let last_folder = moves_session.then(|| LastFolder::new(place.space.tmp())).flatten();
-        let launch = script.in_foreground(&bench.sandbox, &place.space, last_folder.as_ref());
+        let starting = script.in_foreground(&bench.sandbox, place, moves_session);
         let (mut output, began) = (Output::default(), Instant::now());
-        let ending = Handle::current().block_on(async {
-            let mut running = shell::spawn(launch).await?;
-            if let Some(mut input) = running.stdin.take().filter(|_| script.pty) {
+        let (ending, last_folder) = Handle::current().block_on(async {
+            let mut running = unless_stopped(starting, context).await?;
+            if let Some(mut input) = running.take_input().filter(|_| script.pty) {
                 input.write_all(END_OF_INPUT).await.ok();
             }
             let stop = out_of_patience(patience, context);
-            Ok::<_, ToolError>(shell::follow(running, stop, |bytes| output.push(bytes)).await)
+            Ok::<_, ToolError>(running.follow(stop, |bytes| output.push(bytes)).await)
         })?;
         // A service manager that stops us signals the keeper too.
         if ending == Ending::Stopped && (context.cancel.is_cancelled() || began.elapsed() < patience) {
@@ -208,8 +225,8 @@ impl Terminal {
             ending => format!("[{ending}]"),
         });
         lines.extend(hints::about(&text, Some(ending), script.confined.as_ref()));
-        if let Some(folder) = last_folder.and_then(LastFolder::read).filter(|folder| *folder != place.cwd) {
-            bench.set_cwd(context, &folder)?;
+        if let Some(folder) = last_folder.filter(|folder| moves_session && *folder != place.cwd) {
+            bench.set_cwd(context, place, &folder)?;
             lines.push(format!("[the working directory is now {}]", folder.display()));
         }
         Ok(lines.join("\n").trim_start_matches('\n').to_owned())

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 
 use super::hints::Confined;
 use crate::domain::{ShellCommand, ToolError};
-use crate::sandbox::{Ending, Launch, LaunchError, Running, Sandbox, Space, Streams};
+use crate::sandbox::{Ending, Job, Launch, LaunchError, Order, Running, Sandbox, Streams};
+use crate::tools::Place;
 
 /// Ctrl-D, which stands for closing a terminal's input.
 pub(super) const END_OF_INPUT: &[u8] = b"\x04";
@@ -22,52 +24,97 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(1);
 const TAKE_TEXT: &str = "petasos_command=$PETASOS_COMMAND; unset PETASOS_COMMAND;";
 const FOREGROUND: &str = r#"petasos_cwd=${1:-/dev/null}; set --;
     trap '{ command pwd -P >|"$petasos_cwd"; } 2>/dev/null || :' EXIT; eval "$petasos_command""#;
-const BACKGROUND: &str = r#"eval "$petasos_command"; petasos_status=$?; wait; exit $petasos_status"#;
+const BACKGROUND: &str = r#"set --; eval "$petasos_command"; petasos_status=$?; wait; exit $petasos_status"#;
 
+#[derive(Clone)]
 pub(super) struct Script {
+    /// As it is approved. On another machine, its folder begins with that machine's name.
     pub(super) command: ShellCommand,
+    pub(super) folder: PathBuf,
     pub(super) pty: bool,
     pub(super) confined: Option<Confined>,
 }
 
 impl Script {
-    pub(super) fn in_foreground(
+    /// Its last working directory is wanted if it `moves_session`.
+    pub(super) async fn in_foreground(
         &self,
         sandbox: &Sandbox,
-        space: &Space,
-        last: Option<&LastFolder>,
-    ) -> Launch {
-        self.launch(sandbox, space, FOREGROUND).args(last.map(|last| last.0.path()))
+        place: &Place,
+        moves_session: bool,
+    ) -> Result<Started, ToolError> {
+        let last = (moves_session && place.away.is_none()).then(|| LastFolder::new(place.space.tmp()));
+        self.start(sandbox, place, FOREGROUND, last.flatten()).await
     }
 
     /// Also waits for what the text starts with `&`.
-    pub(super) fn in_background(&self, sandbox: &Sandbox, space: &Space) -> Launch {
-        self.launch(sandbox, space, BACKGROUND)
+    pub(super) async fn in_background(&self, sandbox: &Sandbox, place: &Place) -> Result<Started, ToolError> {
+        self.start(sandbox, place, BACKGROUND, None).await
     }
 
-    fn launch(&self, sandbox: &Sandbox, space: &Space, frame: &str) -> Launch {
+    async fn start(
+        &self,
+        sandbox: &Sandbox,
+        place: &Place,
+        frame: &str,
+        last: Option<LastFolder>,
+    ) -> Result<Started, ToolError> {
+        // On one line, so that the shell's line numbers are those of the text.
+        let frame = format!("{TAKE_TEXT} {}", frame.replace('\n', " "));
+        let variables = [
+            ("PETASOS_COMMAND", self.command.text.as_str()),
+            ("TERM", if self.pty { "xterm" } else { "dumb" }),
+            // Nobody is there to turn a page or type a password, and output is wanted as it comes.
+            ("PAGER", "cat"),
+            ("GIT_TERMINAL_PROMPT", if self.pty { "1" } else { "0" }),
+            ("PYTHONUNBUFFERED", "1"),
+        ];
+        if let Some(away) = &place.away {
+            let order = Order { frame: &frame, variables: &variables, folder: &self.folder, pty: self.pty };
+            return Ok(Started::Away(away.start(order).await?));
+        }
         let shells = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"];
         let shell = shells.into_iter().find(|shell| Path::new(shell).exists()).unwrap_or("/bin/sh");
         let launch = match self.confined {
-            Some(_) => sandbox.launch(space, shell),
+            Some(_) => sandbox.launch(&place.space, shell),
             None => sandbox.launch_unconfined(shell),
         };
-        // On one line, so that the shell's line numbers are those of the text.
-        let frame = format!("{TAKE_TEXT} {}", frame.replace('\n', " "));
         let has_locale = ["LANG", "LC_ALL"].iter().any(|name| std::env::var_os(name).is_some());
-        launch
+        let launch = launch
             .args(["-c", &frame, shell.rsplit('/').next().unwrap_or(shell)])
+            .args(last.as_ref().map(|last| last.0.path()))
             .envs((!has_locale).then_some(("LANG", "C.UTF-8")))
-            .envs([
-                ("PETASOS_COMMAND", self.command.text.as_str()),
-                ("TERM", if self.pty { "xterm" } else { "dumb" }),
-                // Nobody is there to turn a page or type a password, and output is wanted as it comes.
-                ("PAGER", "cat"),
-                ("GIT_TERMINAL_PROMPT", if self.pty { "1" } else { "0" }),
-                ("PYTHONUNBUFFERED", "1"),
-            ])
-            .folder(&self.command.folder)
-            .streams(if self.pty { Streams::Terminal } else { Streams::Merged })
+            .envs(variables)
+            .folder(&self.folder)
+            .streams(if self.pty { Streams::Terminal } else { Streams::Merged });
+        Ok(Started::Here(spawn(launch).await?, last))
+    }
+}
+
+/// Dropping this ends the command's tree.
+pub(super) enum Started {
+    Here(Running, Option<LastFolder>),
+    Away(Job),
+}
+
+impl Started {
+    pub(super) fn take_input(&mut self) -> Option<pipe::Sender> {
+        match self {
+            Self::Here(running, _) => running.stdin.take(),
+            Self::Away(job) => job.stdin.take(),
+        }
+    }
+
+    /// As [`follow`]. Also returns the last working directory, if that is known.
+    pub(super) async fn follow(
+        self,
+        stop: impl Future<Output = ()>,
+        sink: impl FnMut(&[u8]),
+    ) -> (Ending, Option<PathBuf>) {
+        match self {
+            Self::Here(running, last) => (follow(running, stop, sink).await, last.and_then(LastFolder::read)),
+            Self::Away(job) => job.follow(stop, sink).await,
+        }
     }
 }
 
@@ -76,12 +123,12 @@ pub(super) struct LastFolder(NamedTempFile);
 
 impl LastFolder {
     /// A full disk must not keep the command that cleans it from running.
-    pub(super) fn new(tmp: &Path) -> Option<Self> {
+    fn new(tmp: &Path) -> Option<Self> {
         NamedTempFile::with_prefix_in(".cwd-", tmp).ok().map(Self)
     }
 
     /// Through our descriptor, since the command could have put anything at the path.
-    pub(super) fn read(self) -> Option<PathBuf> {
+    fn read(self) -> Option<PathBuf> {
         let mut bytes = Vec::new();
         self.0.as_file().take(4097).read_to_end(&mut bytes).ok()?;
         bytes.pop_if(|last| *last == b'\n')?;

@@ -22,12 +22,12 @@ use similar::TextDiff;
 use self::edit::Editor;
 pub(crate) use self::passages::{Passage, passages};
 use self::v4a::Operation;
-use super::checkpoints::{Change, Checkpoints};
+use super::checkpoints::Checkpoints;
 use super::watch::Watch;
 use super::{TOOLSET, masked_write, shown};
 use crate::config::Secrets;
 use crate::domain::{Footprint, Role, Tool, ToolContext, ToolError, ToolSpec, text};
-use crate::sandbox::{Access, SandboxError};
+use crate::sandbox::{Edit, SandboxError};
 use crate::tools::{Bench, Place};
 
 /// Of all the files of one call together.
@@ -96,7 +96,7 @@ impl Tool for Patch {
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
         let arguments: Arguments = serde_json::from_value(arguments)?;
-        let (place, watch) = (self.bench.place(context)?, Watch::new(&context.cancel));
+        let (place, watch) = (self.bench.workplace(context)?, Watch::new(&context.cancel));
         // Taken before reading, so that two edits of one file cannot lose each other.
         let history = self.checkpoints.open(&place.space, &watch)?;
         let mut plan =
@@ -113,10 +113,8 @@ impl Tool for Patch {
         let mut files: Vec<(PathBuf, Planned)> = plan.files.into_iter().collect();
         // Removals come last, so that a crash during a move leaves both names.
         files.sort_by_key(|(_, file)| file.new.is_none());
-        history.apply(
-            "patch",
-            files.into_iter().map(|(path, file)| Change::text(path, file.new, file.mode)).collect(),
-        )?;
+        let edits = files.into_iter().map(|(path, file)| Edit { path, content: file.new, mode: file.mode });
+        super::apply(&place, &history, "patch", edits.collect())?;
         Ok(report)
     }
 }
@@ -198,7 +196,9 @@ impl Plan<'_> {
     }
 
     fn remove(&mut self, written: &str) -> Result<(Vec<u8>, Option<u32>), ToolError> {
-        let is_link = self.place.resolve(written).is_symlink();
+        let path = self.place.resolve(written);
+        let is_link =
+            self.place.away.as_ref().map_or_else(|| Ok(path.is_symlink()), |away| away.test("-L", &path))?;
         let file = self.existing(written)?;
         if is_link {
             return Err(ToolError::Failed(format!("{written} is a link: move or delete it with a command")));
@@ -208,7 +208,7 @@ impl Plan<'_> {
 
     fn existing(&mut self, written: &str) -> Result<&mut Planned, ToolError> {
         let place = self.place;
-        let missing = || super::read::explain(&place.space, SandboxError::Missing(place.resolve(written)));
+        let missing = || super::read::explain(place, SandboxError::Missing(place.resolve(written)));
         Some(self.file(written)?).filter(|file| file.new.is_some()).ok_or_else(missing)
     }
 
@@ -216,12 +216,12 @@ impl Plan<'_> {
         self.watch.check()?;
         let size = |file: &Planned| file.old.iter().chain(&file.new).map(Vec::len).max().unwrap_or(0);
         let room = MOST_BYTES.saturating_sub(self.files.values().map(size).sum());
-        let (space, path) = (&self.place.space, self.place.resolve(written));
-        let vacant = match self.files.entry(space.locate(&path, Access::Write)?) {
+        let (place, path) = (self.place, self.place.resolve(written));
+        let vacant = match self.files.entry(place.writable(&path)?) {
             Entry::Occupied(known) => return Ok(known.into_mut()),
             Entry::Vacant(vacant) => vacant,
         };
-        let file = match space.open(vacant.key()) {
+        let file = match place.open(vacant.key()) {
             Err(SandboxError::Missing(_)) => return Ok(vacant.insert(Planned::default())),
             file => file?,
         };
