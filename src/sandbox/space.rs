@@ -40,6 +40,12 @@ impl Space {
         }
     }
 
+    /// Only the folder for temporary files, on a member's terms. The fence stays, since the agent's home
+    /// may lie in a system folder.
+    pub(crate) fn scratch(&self) -> Self {
+        Self { fence: self.fence.clone(), ..Self::within(&self.tmp, Access::Write) }
+    }
+
     pub(crate) fn workspace(&self) -> &Path {
         &self.workspace
     }

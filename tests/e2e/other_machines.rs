@@ -50,7 +50,7 @@ impl Far {
     }
 }
 
-async fn faked(backend: &str) -> (World, Far) {
+pub async fn faked(backend: &str) -> (World, Far) {
     let mut far = Far::new();
     let mut engine = Command::new("python3");
     engine.arg(FAKES).arg(far.path("")).arg("engine").stdout(Stdio::piped()).kill_on_drop(true);

@@ -171,6 +171,27 @@ async fn without_a_sandbox_each_script_asks_and_a_job_follows_cron_mode() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn with_another_machine_the_tools_work_there_and_the_script_gets_nothing_here() {
+    let (mut world, far) = crate::other_machines::faked("ssh").await;
+    world.home.write("workspace/local", "");
+    world.daemon.start().await;
+    let ada = world.telegram.dm(ADA);
+
+    let code = "from hermes_tools import *\nwrite_file('note', 'far')\nprint(terminal('cat note')['output'])";
+    assert_eq!(run(&world, &ada, code).await, "far\n[exit code 0; tool calls: 2]");
+    assert!(far.path("home/work/note").exists());
+    run(&world, &ada, &format!("open({:?})", world.home.path("workspace/local")))
+        .await
+        .has("PermissionError");
+    run(&world, &ada, "import socket; socket.socket()").await.has("Error").has("exit code 1");
+
+    world.home.set("terminal.sandbox", "off");
+    world.daemon.restart().await;
+    run(&world, &ada, "print(1)").await.has("need terminal.sandbox: on");
+}
+
 #[tokio::test]
 async fn calls_requests_and_output_are_limited() {
     let world = World::start_with(json!({"code_execution.max_tool_calls": 3})).await;

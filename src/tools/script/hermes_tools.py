@@ -36,7 +36,7 @@ __all__ = [
 Result = Dict[str, Any]
 T = TypeVar("T")
 
-_ENDING = re.compile(r"\[(?:exit code (-?\d+)|killed by signal (\d+)|(stopped|killed|its keeper).*)\]")
+_ENDING = re.compile(r"\[(?:exit code (-?\d+)|killed by signal (\d+)|(stopped|killed|its keeper|the connection).*)\]")
 
 
 class _Channel:
@@ -101,7 +101,7 @@ def terminal(command: str, timeout: int | None = None, workdir: str | None = Non
                 "error": None if code else lines[index][1:-1],
                 "hint": "\n".join(lines[index + 1 :]),
             }
-    return {**result, "exit_code": 0, "error": None}
+    return {**result, "exit_code": 0 if more.get("background") else None, "error": None}
 
 
 def read_file(path: str, offset: int = 1, limit: int = 500, **more: Any) -> Result:

@@ -22,6 +22,7 @@ use channel::Channel;
 pub(super) const TOOLSET: &str = "code_execution";
 const NAME: &str = "execute_code";
 const LONGEST_CODE: usize = 200_000;
+const REMOTE_NOTE: &str = " Where the tools work on another machine, the script does not: reach files and the network only through them.";
 const LIBRARY: &str = include_str!("hermes_tools.py");
 
 /// Moves the pipes out of the way before Python or a wrapper of it can print.
@@ -67,6 +68,20 @@ impl ExecuteCode {
         }
     }
 
+    /// An owner who sends commands to another machine wants none to run freely on this one. There the
+    /// script only steers tools: it gets a folder for temporary files, and no network.
+    fn place(&self, context: &ToolContext) -> Result<Place, ToolError> {
+        let place = self.bench.place(context)?;
+        if self.bench.sandbox.remote(context.envelope.speaker.role).is_none() {
+            return Ok(place);
+        }
+        Ok(Place { space: place.space.scratch(), cwd: place.space.tmp().to_owned(), away: None })
+    }
+
+    fn has_remote(&self) -> bool {
+        self.bench.sandbox.remote(Role::Owner).is_some()
+    }
+
     fn folder(&self, place: &Place) -> PathBuf {
         let folder = if self.mode == Mode::Strict { place.space.tmp() } else { &place.cwd };
         folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
@@ -81,7 +96,7 @@ impl ExecuteCode {
 
     fn no_python(&self) -> ToolError {
         ToolError::Failed(format!(
-            "the script was not run: there is no {} where commands run. The owner can install Python 3.8 or \
+            "the script was not run: there is no {} on the gateway's machine. The owner can install Python 3.8 or \
              later, or name one that commands may read in code_execution.python",
             self.python
         ))
@@ -104,9 +119,10 @@ impl Tool for ExecuteCode {
                  web_extract(urls) -> results [{{url, title, content, error}}]\n\
                  any other, by keyword arguments -> output (its text)\n\
                  Helpers: json_parse, shell_quote, retry(fn). Limits: {} s, {} calls, 50 KB printed. \
-                 What needs approval is denied here: call it directly.",
+                 What needs approval is denied here: call it directly.{}",
                 self.patience.as_secs(),
-                self.most_calls
+                self.most_calls,
+                if self.has_remote() { REMOTE_NOTE } else { "" }
             ),
             parameters: json!({"type": "object", "required": ["code"], "properties": {"code": {"type": "string"}}}),
         }
@@ -118,6 +134,12 @@ impl Tool for ExecuteCode {
 
     fn least_role(&self) -> Role {
         if self.bench.sandbox.is_on() { Role::Member } else { Role::Owner }
+    }
+
+    fn missing(&self) -> Option<String> {
+        (self.has_remote() && !self.bench.sandbox.is_on()).then(|| {
+            "scripts run on this machine, so with a remote terminal.backend they need terminal.sandbox: on".to_owned()
+        })
     }
 
     /// The command that would do the same, so that it is judged, shown and remembered like one.
@@ -134,7 +156,7 @@ impl Tool for ExecuteCode {
         let is_taken = code.lines().any(|line| line == "PY");
         let end = if is_taken { hex::encode(Sha256::digest(&code)) } else { "PY".to_owned() };
         let text = format!("python3 <<'{end}'\n{}\n{end}", code.trim_end_matches('\n'));
-        let folder = self.folder(&self.bench.place(context)?);
+        let folder = self.folder(&self.place(context)?);
         Ok(Need::Command(ShellCommand { text, folder, unconfined: false, reader: None }))
     }
 
@@ -153,7 +175,7 @@ impl Tool for ExecuteCode {
         caller: &dyn Caller,
     ) -> Result<String, ToolError> {
         let Arguments { code } = serde_json::from_value(arguments)?;
-        let (runtime, launch) = (Handle::current(), self.launch(&self.bench.place(context)?));
+        let (runtime, launch) = (Handle::current(), self.launch(&self.place(context)?));
         let mut running = runtime.block_on(terminal::spawn(launch))?;
         // A call that is under way ends with the script.
         let within = ToolContext { cancel: context.cancel.child_token(), ..context.clone() };
