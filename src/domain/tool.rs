@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Asking, Envelope, Role, SessionId, ToolCall, TurnId};
+use super::{Envelope, Role, SessionId, ToolCall, TurnId};
 
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,12 +67,6 @@ pub(crate) trait Tool: Send + Sync {
 
 /// The turn that called a tool, as that tool may use it.
 pub(crate) trait Caller: Sync {
-    /// The turn's toolsets, direct and bridged.
-    fn toolsets(&self) -> Vec<String>;
-
-    /// Never `Possible`: a running tool cannot wait for a person.
-    fn asking(&self) -> Asking;
-
     /// Passes a call through the whole gate and runs it, unless it names one of `barred`, even by way
     /// of the bridge. Secrets are masked in the result and in the error.
     fn call(&self, call: &ToolCall, context: &ToolContext, barred: &[&str]) -> Result<String, String>;

@@ -40,14 +40,6 @@ struct Within<'a> {
 }
 
 impl Caller for Within<'_> {
-    fn toolsets(&self) -> Vec<String> {
-        self.offer.toolsets()
-    }
-
-    fn asking(&self) -> Asking {
-        self.asking
-    }
-
     fn delegate(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
         (self.delegate)(arguments, context)
     }

@@ -279,14 +279,6 @@ impl Offer {
         direct.chain(self.bridged.iter().map(String::as_str)).any(|set| set.eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn toolsets(&self) -> Vec<String> {
-        let mut names: Vec<String> =
-            self.direct.iter().map(|listed| listed.tool.toolset().to_owned()).collect();
-        names.dedup();
-        names.extend(self.bridged.iter().cloned());
-        names
-    }
-
     pub(crate) fn has(&self, name: &str) -> bool {
         self.specs.iter().any(|spec| spec.name == name)
     }

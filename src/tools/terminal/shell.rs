@@ -71,7 +71,7 @@ impl Script {
         ];
         if let Some(away) = &place.away {
             let order = Order { frame: &frame, variables: &variables, folder: &self.folder, pty: self.pty };
-            return Ok(Started::Away(away.start(order).await?));
+            return Ok(Started::Away(Box::new(away.start(order).await?)));
         }
         let shells = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"];
         let shell = shells.into_iter().find(|shell| Path::new(shell).exists()).unwrap_or("/bin/sh");
@@ -94,7 +94,7 @@ impl Script {
 /// Dropping this ends the command's tree.
 pub(super) enum Started {
     Here(Running, Option<LastFolder>),
-    Away(Job),
+    Away(Box<Job>),
 }
 
 impl Started {
