@@ -48,11 +48,9 @@ impl Move {
         this.replace("config.yaml", "mock-large", model::NAME);
         this.replace("config.yaml", "mode: idle", "mode: none");
         this.replace("config.yaml", "  cwd: /home/user/garden\n", "");
-        this.replace(
-            "config.yaml",
-            "timezone:",
-            "dashboard: {port: 0}\nstreaming: {enabled: false}\ntimezone:",
-        );
+        // As in every other world: a memory review would call the model beside the test's own turns.
+        let quiet = "dashboard: {port: 0}\nstreaming: {enabled: false}\nmemory: {flush_min_turns: 0}";
+        this.replace("config.yaml", "timezone:", &format!("{quiet}\ntimezone:"));
         this.replace(".env", "fake-llm-key-not-real", model::KEY);
         this.replace(".env", "7000000001:FAKE-telegram-token-not-real", telegram::TOKEN);
         this.write("cron/jobs.json", "[]");
