@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{ADA, BOB, ClosedPort, Person, Words, World, eventually, serve};
 
+pub const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/harness/fake_chromium.py");
+
 /// A site that counts the connections to it.
 pub struct Watched {
     pub port: u16,
@@ -71,7 +73,7 @@ impl<'a> Driver<'a> {
 }
 
 async fn world(settings: Value) -> World {
-    world_with(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/harness/fake_chromium.py"), settings).await
+    world_with(STAND_IN, settings).await
 }
 
 /// The stand-in makes a button of each line.

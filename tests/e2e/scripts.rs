@@ -4,6 +4,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::json;
 
+use crate::browsing::{Driver, STAND_IN, world_with};
 use crate::harness::{ADA, BOB, EVE, LongCommand, Person, Words, World, serve, telegram};
 use crate::terminal::call;
 
@@ -283,4 +284,16 @@ async fn a_fault_shows_its_line_and_a_missing_python_is_named() {
     world.home.set("code_execution.python", "python2.1");
     world.daemon.restart().await;
     run(&world, &ada, "print(1)").await.has("no python2.1").has("install Python");
+}
+
+#[tokio::test]
+async fn a_page_that_a_script_opened_stays_open() {
+    let site = serve(Router::new().fallback(async || "Tides")).await;
+    let world = world_with(STAND_IN, json!({"code_execution.python": "/usr/bin/python3"})).await;
+    let ada = Driver::of(&world);
+
+    let code = format!("import hermes_tools as t\nprint(t.browser_navigate(url={site:?}))");
+    run(&world, &ada.1, &code).await.has("Tides");
+
+    ada.call("snapshot", json!({})).await.has("Tides");
 }

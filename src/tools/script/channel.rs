@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::domain::{Caller, ShellCommand, ToolCall, ToolContext, ToolError, text};
 use crate::sandbox::Running;
@@ -36,6 +38,8 @@ pub(super) struct Channel<'a> {
     caller: &'a dyn Caller,
     context: &'a ToolContext,
     most_calls: u64,
+    /// Cancelled when the script has ended, or the turn is stopped.
+    pub(super) over: CancellationToken,
     pub(super) calls: u64,
     pub(super) failures: u64,
     pub(super) first_failure: Option<String>,
@@ -58,6 +62,7 @@ impl<'a> Channel<'a> {
             caller,
             context,
             most_calls,
+            over: context.cancel.child_token(),
             calls: 0,
             failures: 0,
             first_failure: None,
@@ -66,7 +71,7 @@ impl<'a> Channel<'a> {
 
     /// Sends `opening`, and then answers until the script ends or is stopped.
     pub(super) fn serve(&mut self, opening: &Value) {
-        let (runtime, cancel) = (Handle::current(), &self.context.cancel);
+        let (runtime, cancel) = (Handle::current(), self.over.clone());
         let mut answer = format!("{opening}\n").into_bytes();
         while let Some(Ok(line)) = runtime.block_on(cancel.run_until_cancelled(self.exchange(&answer))) {
             let (tag, request) = line.split_at(TAG.min(line.len() - 1));
@@ -108,10 +113,17 @@ impl<'a> Channel<'a> {
         let request = serde_json::from_slice(request).map_err(|error| {
             format!("nothing was run: the call is not plain JSON ({:?} error)", error.classify())
         })?;
+        // The call ends with the script. What it leaves open, such as a browser, stays for the turn.
+        let context = &ToolContext { cancel: self.context.cancel.child_token(), ..self.context.clone() };
+        let (over, cancel) = (self.over.clone(), context.cancel.clone());
+        let _tied = AbortOnDropHandle::new(tokio::spawn(async move {
+            over.cancelled().await;
+            cancel.cancel();
+        }));
         match request {
             Request::Command { text, folder } => {
                 let command = ShellCommand { text, folder, unconfined: false, reader: None };
-                self.caller.clear(&command, self.context).map(|()| String::new())
+                self.caller.clear(&command, context).map(|()| String::new())
             }
             Request::Call { .. } if self.calls == self.most_calls => Err(format!(
                 "nothing was run: a script may make {} calls (code_execution.max_tool_calls)",
@@ -121,7 +133,7 @@ impl<'a> Channel<'a> {
                 self.calls += 1;
                 let call =
                     ToolCall { id: format!("script_{}", self.calls), name, arguments: arguments.to_string() };
-                self.caller.call(&call, self.context, &BARRED)
+                self.caller.call(&call, context, &BARRED)
             }
         }
     }

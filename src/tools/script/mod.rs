@@ -177,15 +177,14 @@ impl Tool for ExecuteCode {
         let Arguments { code } = serde_json::from_value(arguments)?;
         let (runtime, launch) = (Handle::current(), self.launch(&self.place(context)?));
         let mut running = runtime.block_on(terminal::spawn(launch))?;
-        // A call that is under way ends with the script.
-        let within = ToolContext { cancel: context.cancel.child_token(), ..context.clone() };
-        let mut channel = Channel::take_from(&mut running, caller, &within, self.most_calls)?;
+        let mut channel = Channel::take_from(&mut running, caller, context, self.most_calls)?;
         // On a task of its own, since this thread is busy while a call runs.
         let watching = runtime.spawn({
-            let (within, secrets, patience) = (within.clone(), self.bench.secrets.clone(), self.patience);
+            let (context, secrets, patience) = (context.clone(), self.bench.secrets.clone(), self.patience);
+            let over = channel.over.clone();
             async move {
-                let _ends_calls = within.cancel.clone().drop_guard();
-                terminal::watch(running, patience, &within, &secrets).await
+                let _ends_calls = over.drop_guard();
+                terminal::watch(running, patience, &context, &secrets).await
             }
         });
         channel.serve(&json!([LIBRARY, code.trim_start_matches('\u{feff}')]));
