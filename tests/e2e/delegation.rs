@@ -369,3 +369,46 @@ async fn after_a_crash_or_a_restart_nothing_runs_twice_and_finished_work_is_kept
         assert_eq!(world.exit_reasons().await.len(), 3);
     }
 }
+
+#[tokio::test]
+async fn auto_approval_is_for_an_owners_children_and_inside_the_sandbox() {
+    let settings = json!({"delegation.subagent_auto_approve": true, "approvals.deny": ["touch forbidden*"]});
+    let world = World::start_with(settings).await;
+    let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
+    for (person, arguments, outcome) in [
+        (&ada, json!({"command": RISKY}), "[exit code 0]"),
+        (&ada, json!({"command": "touch forbidden"}), "approvals.deny"),
+        (&ada, json!({"command": "true", "unconfined": true}), "Error"),
+        (&bob, json!({"command": RISKY}), "Error"),
+    ] {
+        delegates(&world, json!({"goal": "Tidy"}), tries("terminal", arguments));
+        person.asks("Go").await.has("Done.");
+        summary(&world).has(outcome);
+    }
+
+    world.model.will_call("terminal", json!({"command": RISKY}));
+    ada.asks("Do it yourself").await.has("May I");
+    assert_eq!(world.home.read("workspace/runs"), "ran\n");
+}
+
+#[tokio::test]
+async fn forgetting_a_person_erases_their_children_also_one_at_work() {
+    let (world, hold) = (World::start().await, Hold::default());
+    let (bob, held) = (world.telegram.dm(BOB), hold.clone());
+    let arguments = json!({"tasks": [{"goal": "Find the walrus"}, {"goal": "Wait for the walrus"}]});
+    delegates(&world, arguments, move |request| match goal(request).as_str() {
+        "Find the walrus" => Reply::say("A walrus."),
+        _ => Reply::Halting("The ", held.clone(), "walrus came.".to_owned()),
+    });
+    bob.says("Go");
+    until_children_called(&world, 2).await;
+    eventually("the first's end", async || world.exit_reasons().await.pop()).await;
+
+    world.cli(&["people", "forget", &format!("telegram:{}", BOB.id), "--yes"]).await.success();
+    hold.release();
+
+    assert!(world.sessions().await.is_empty());
+    let mut left = crate::people::files_with(&world, "walrus");
+    left.retain(|file| !file.starts_with(world.home.path("logs")));
+    assert!(left.is_empty(), "{left:?}");
+}

@@ -64,7 +64,7 @@ fn files_below(folder: &Path) -> Vec<PathBuf> {
     below.collect()
 }
 
-fn files_with(world: &World, word: &str) -> Vec<PathBuf> {
+pub fn files_with(world: &World, word: &str) -> Vec<PathBuf> {
     let mut files = files_below(&world.home.path(""));
     files.retain(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains(word));
     files

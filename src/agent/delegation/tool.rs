@@ -60,7 +60,8 @@ impl Tool for DelegateTask {
             name: "delegate_task".to_owned(),
             description: "Hand a task, or several to do in parallel, to sub-agents, and wait for their summaries. \
                 Good for research or other work that would fill your context. They have your tools, but know nothing \
-                of this conversation, and cannot ask, remember, send or schedule. Check what they claim to have done."
+                of this conversation, and cannot ask, remember, send or schedule. All share one browser page. \
+                Check what they claim to have done."
                 .to_owned(),
             parameters: json!({"type": "object", "properties": {
                 "goal": {"type": "string", "description": "One task, complete in itself"},
