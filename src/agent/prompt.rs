@@ -59,7 +59,7 @@ impl Blueprint {
         if let Some(remote) = workshop.tools.sandbox().remote(envelope.speaker.role)
             && (offer.has("terminal") || offer.has("read_file"))
         {
-            setting.push_str(&format!("\n\n{}", remote.briefing()));
+            setting.push_str(&format!("\n\n{}", remote.briefing(&envelope.scope)));
         }
         let instructions: Vec<&str> = workshop
             .instructions

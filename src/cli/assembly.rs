@@ -50,9 +50,17 @@ pub(super) struct Assembly {
 pub(super) struct Lasting {
     store: Store,
     secrets: Secrets,
-    pub(super) runs: Arc<Runs>,
-    pub(super) browsers: Arc<Browsers>,
+    runs: Arc<Runs>,
+    browsers: Arc<Browsers>,
     pub(super) mcp: Arc<Servers>,
+}
+
+impl Lasting {
+    /// Ends what runs on for a person or a scope, before their files are erased.
+    pub(super) async fn dismiss(&self, whose: &str) {
+        self.runs.dismiss(whose).await;
+        self.browsers.dismiss(whose).await;
+    }
 }
 
 impl Assembly {

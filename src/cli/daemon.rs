@@ -169,8 +169,7 @@ impl Daemon<'_> {
                             answer.send(self.dashboard.bound().await).ok();
                         }
                         Order::Dismiss(whose, done) => {
-                            self.lasting.runs.dismiss(&whose).await;
-                            self.lasting.browsers.dismiss(&whose).await;
+                            self.lasting.dismiss(&whose).await;
                             done.send(()).ok();
                         }
                         Order::Restart(answer) => {

@@ -54,9 +54,17 @@ impl Bench {
         let envelope = &context.envelope;
         let Some(remote) = self.sandbox.remote(envelope.speaker.role) else { return self.place(context) };
         let space = self.sandbox.space(envelope)?;
-        let away = remote.visit(&space, &context.cancel, context.pulse.clone())?;
+        let mut away = remote.visit(&space, &context.cancel, context.pulse.clone())?;
         let stored: Option<PathBuf> =
             self.store.session_value(&context.session, &cwd_name(context, Some(&away)))?;
+        if envelope.scope.is_batch() {
+            away.set_apart(&envelope.scope);
+            if stored.is_none() {
+                away.make_workspace()?;
+                let name = cwd_name(context, Some(&away));
+                self.store.set_session_value(&context.session, &name, &away.workspace.to_string_lossy())?;
+            }
+        }
         // A visitor's folder is one on this machine.
         let of_job = envelope.folder().filter(|_| envelope.visit.is_none()).map(Path::to_owned);
         let cwd = stored.or(of_job).unwrap_or_else(|| away.workspace.clone());

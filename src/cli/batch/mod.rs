@@ -100,9 +100,9 @@ impl Command {
         let stop = match plan.pending {
             0 => None,
             _ => runtime::run(assembly.gateway.most_turns, async |interrupted| {
-                let (runs, local) = (assembly.lasting.runs.clone(), assembly.into_local_gateway());
+                let (lasting, local) = (&assembly.lasting.clone(), assembly.into_local_gateway());
                 let (workshop, leftovers, results) = (&*workshop, &leftovers, &results);
-                let runner = Runner { gateway: &local, workshop, runs: &runs, wishes, leftovers, results };
+                let runner = Runner { gateway: &local, workshop, lasting, wishes, leftovers, results };
                 let mut progress = Progress::new(&plan, results);
                 let work = async {
                     local.settle().await;

@@ -14,11 +14,11 @@ use super::results::Results;
 use super::trajectory::{GO_ON, Sources};
 use crate::agent::Workshop;
 use crate::cli::Failure;
+use crate::cli::assembly::Lasting;
 use crate::domain::{Door, ExitReason, Message, Wishes};
 use crate::gateway::Gateway;
 use crate::gateway::visits::{Visit, VisitError, Visitor};
 use crate::store::Trace;
-use crate::tools::Runs;
 
 /// Prompts in a row that the provider fails, before it counts as down.
 const MOST_SETBACKS: u32 = 5;
@@ -27,7 +27,7 @@ const REDRAW: Duration = Duration::from_secs(1);
 pub(super) struct Runner<'a> {
     pub(super) gateway: &'a Arc<Gateway>,
     pub(super) workshop: &'a Workshop,
-    pub(super) runs: &'a Runs,
+    pub(super) lasting: &'a Lasting,
     pub(super) wishes: Wishes,
     pub(super) leftovers: &'a Leftovers,
     pub(super) results: &'a RefCell<Results>,
@@ -108,7 +108,7 @@ impl Runner<'_> {
         };
         let envelope = visit.envelope().clone();
         visit.end();
-        self.runs.dismiss(envelope.scope.as_str()).await;
+        self.lasting.dismiss(envelope.scope.as_str()).await;
 
         let cause = || trace.error.clone().unwrap_or_else(|| "its turn was stopped".to_owned());
         match stage(&trace) {

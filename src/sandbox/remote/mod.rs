@@ -25,6 +25,7 @@ pub(crate) use self::job::{Job, Order};
 use self::link::quote;
 pub(super) use self::settings::cwd_is_remote;
 use super::{SandboxError, Space};
+use crate::domain::Scope;
 
 const PULSE: Duration = Duration::from_millis(250);
 
@@ -62,14 +63,15 @@ impl Remote {
     }
 
     /// For the system prompt.
-    pub(crate) fn briefing(&self) -> String {
+    pub(crate) fn briefing(&self, scope: &Scope) -> String {
+        let start = if scope.is_batch() { "a folder of your own" } else { &self.cwd };
         format!(
             "terminal, process and the file tools work on another machine ({}), starting in {}. No sandbox \
              applies there, and /rollback cannot undo edits. MEDIA: takes its paths. Skills' folders and files that \
              other tools save stay on the gateway: read_file and MEDIA: reach them by their full path, commands do not. \
              Other tools run on the gateway.",
             self.name(),
-            self.cwd
+            start
         )
     }
 
@@ -124,6 +126,21 @@ impl Remote {
 impl Away {
     pub(crate) fn name(&self) -> &str {
         self.remote.name()
+    }
+
+    /// Makes the workspace a folder below it, so that a batch's prompts do not write over each other.
+    pub(crate) fn set_apart(&mut self, scope: &Scope) {
+        self.workspace.extend(scope.as_str().split(':'));
+    }
+
+    pub(crate) fn make_workspace(&self) -> Result<(), SandboxError> {
+        let script = format!("mkdir -p {} && echo", quote(&self.workspace.to_string_lossy()));
+        let (mut nothing, mut output) = (std::io::empty(), Vec::new());
+        let reply = self.wait(self.remote.exchange(&script, &mut nothing, &mut output, 16 << 10))?;
+        if output.is_empty() {
+            return Err(self.remote.failure(format_args!("cannot make a folder: {}", reply.complaint())));
+        }
+        Ok(())
     }
 
     fn wait<T>(&self, work: impl Future<Output = Result<T, SandboxError>>) -> Result<T, SandboxError> {

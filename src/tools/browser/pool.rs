@@ -151,6 +151,7 @@ impl Browsers {
         let scope = self.seats().keys().find(|scope| scope.as_str() == whose).cloned();
         if let Some(scope) = scope {
             timeout(Duration::from_secs(10), self.switch(&scope, None)).await.ok();
+            self.seats().remove(&scope);
         }
     }
 

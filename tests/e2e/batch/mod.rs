@@ -1,6 +1,7 @@
 //! `petasos batch`.
 
 mod input;
+mod reach;
 mod stopping;
 
 use std::fs;
