@@ -9,7 +9,7 @@ use super::assembly::Assembly;
 use super::chat::line::harmless;
 use super::{Failure, output, runtime};
 use crate::config::{Home, Secrets, read_text};
-use crate::tools::hooks::{Answer, Consent, GUARD, Hook, Hooks, State, known_event};
+use crate::tools::hooks::{Answer, Consent, Hook, Hooks, State, known_event};
 
 const RELOAD: &str = "A running gateway picks this up at /reload.";
 
@@ -121,7 +121,10 @@ fn test(hooks: &Hooks, event: &str, tool: &str, payload: Option<&Path>) -> Resul
     let event = event.replace('*', "test");
     let mut details = match event.ends_with("_tool_call") {
         true => json!({"tool_name": tool, "tool_input": {"command": "echo hello"}}),
-        false => json!({"message": "Hello", "user_message": "Hello"}),
+        false => match event.strip_prefix("command:") {
+            Some(name) => json!({"command": name, "raw_command": name, "args": "", "raw_args": ""}),
+            None => json!({"message": "Hello", "user_message": "Hello"}),
+        },
     };
     if let Some(file) = payload {
         let Ok(Value::Object(given)) = serde_json::from_str(&read_text(file)?) else {
@@ -129,7 +132,9 @@ fn test(hooks: &Hooks, event: &str, tool: &str, payload: Option<&Path>) -> Resul
         };
         // `args` is Hermes's name for it here.
         given.into_iter().for_each(|(key, value)| {
-            details[if key == "args" { "tool_input" } else { key.as_str() }] = value
+            details
+                [if key == "args" && event.ends_with("_tool_call") { "tool_input" } else { key.as_str() }] =
+                value
         });
     }
     let chosen: Vec<_> = hooks.on(&event, details["tool_name"].as_str()).collect();
@@ -145,7 +150,7 @@ fn test(hooks: &Hooks, event: &str, tool: &str, payload: Option<&Path>) -> Resul
             };
             let verdict = match outcome {
                 Ok(Answer::Block(reason)) => format!("blocks the call: {reason}"),
-                Ok(_) if event == GUARD => "lets the call pass".to_owned(),
+                Ok(_) if hook.is_guard => "lets the call pass".to_owned(),
                 Ok(Answer::Context(context)) => format!("adds: {context}"),
                 Ok(Answer::Nothing) => "ran".to_owned(),
                 Err(problem) => {

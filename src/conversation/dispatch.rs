@@ -10,7 +10,6 @@ use super::Conversations;
 use crate::domain::{Command, CommandCall, Letter, Outcome, Timing, text};
 use crate::knowledge::skills::{Unusable, slug};
 use crate::store::{LetterKind, Stops, TakenCommand};
-use crate::tools::hooks::Occasion;
 
 /// What a message does when its speaker's turn is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -132,10 +131,9 @@ impl Conversations {
                 "I restarted while running /{name}. It may have worked; if not, send it again."
             ));
         }
-        let occasion = Occasion { envelope: Some(&letter.envelope), ..Occasion::default() };
-        self.workshop.tools.hooks.tell(&format!("command:{}", command.name.to_lowercase()), occasion, || {
+        self.workshop.tools.hooks.before_command(&command.name, &letter.envelope, become_stoppable, || {
             json!({"command": command.name, "raw_command": name, "args": arguments, "raw_args": arguments})
-        });
+        })?;
         let mut stopped = letter.stopped;
         stopped.turn |= command.timing == Timing::AfterStoppingAll && stop_slow_command();
         let call = CommandCall {

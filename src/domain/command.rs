@@ -46,7 +46,7 @@ pub(crate) struct CommandCall<'a> {
     pub(crate) key: &'a SessionKey,
     pub(crate) stopped: Stopped,
     pub(crate) table: &'a [Command],
-    /// For a slow command that runs in order: from this call on, `/stop` or a shutdown fires the token.
+    /// For a slow command: from this call on, `/stop` or a shutdown fires the token.
     pub(crate) become_stoppable: &'a dyn Fn() -> CancellationToken,
 }
 

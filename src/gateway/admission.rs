@@ -200,7 +200,10 @@ impl Gateway {
             || self.conversations.workshop.tools.skills().current().find(word).is_some()
     }
 
-    pub(super) fn act_on(self: &Arc<Self>, accepted: Accepted, Arrival { lane, letter, .. }: Arrival) {
+    pub(super) fn act_on(self: &Arc<Self>, accepted: Accepted, Arrival { lane, letter, stops, .. }: Arrival) {
+        if stops == Stops::TurnAndWaiting && matches!(accepted, Accepted::Stored { .. }) {
+            self.stop_slow_commands(&lane, &letter.envelope, None);
+        }
         match accepted {
             Accepted::Repeat => {}
             Accepted::Refused => letter

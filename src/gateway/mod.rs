@@ -45,7 +45,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 use petasos_adapter::Platform;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::Instant;
@@ -67,7 +67,7 @@ use crate::agent::Control;
 use crate::conversation::Conversations;
 use crate::cron::Jobs;
 use crate::domain::{Backoff, ParcelId, SessionKey, TurnId};
-use crate::store::{ChatKey, Store, StoreError};
+use crate::store::{ChatKey, LetterId, Store, StoreError};
 use alarms::Alarms;
 use control::Order;
 use lanes::Lanes;
@@ -111,7 +111,9 @@ pub(crate) struct Core {
     turn_slots: Semaphore,
     express_slots: Semaphore,
     running: DashMap<SessionKey, (TurnId, Arc<Control>)>,
-    slow_commands: DashMap<SessionKey, turns::SlowCommand>,
+    slow_commands: DashMap<LetterId, turns::SlowCommand>,
+    /// The lanes and speakers whose `/stop` has ended a command, and is yet to say so.
+    stopped_commands: DashSet<(SessionKey, String)>,
     speaking: media::Speaking,
     /// Chats that their platform has told us to leave alone until then.
     holds: DashMap<ChatKey, Instant>,
@@ -152,6 +154,7 @@ impl Gateway {
             chat_lanes: Lanes::default(),
             running: DashMap::new(),
             slow_commands: DashMap::new(),
+            stopped_commands: DashSet::new(),
             speaking: media::Speaking::default(),
             holds: DashMap::new(),
             last_parcel: OnceLock::new(),

@@ -30,7 +30,7 @@ enum Next {
 
 /// A command that `/stop` can end.
 pub(super) struct SlowCommand {
-    letter: LetterId,
+    lane: SessionKey,
     speaker: String,
     pub(super) cancel: CancellationToken,
 }
@@ -208,21 +208,40 @@ impl Gateway {
 
     fn run_command(&self, taken: &TakenCommand) -> Settled {
         let (lane, speaker) = (&taken.lane, &taken.letter.envelope.speaker);
+        let cancel = self.shutdown.child_token();
         let become_stoppable = || {
-            let cancel = self.shutdown.child_token();
-            let slow = SlowCommand { letter: taken.id, speaker: speaker.handle(), cancel: cancel.clone() };
-            self.slow_commands.insert(lane.clone(), slow);
-            cancel
+            let slow = SlowCommand { lane: lane.clone(), speaker: speaker.handle(), cancel: cancel.clone() };
+            self.slow_commands.insert(taken.id, slow);
+            cancel.clone()
         };
-        // As with turns, only an owner can stop another person's.
-        let may_stop = |slow: &SlowCommand| speaker.role == Role::Owner || slow.speaker == speaker.handle();
         let stop_slow_command = || {
-            let removed = self.slow_commands.remove_if(lane, |_, slow| may_stop(slow));
-            removed.inspect(|(_, slow)| slow.cancel.cancel()).is_some() | self.speaking.stop(lane, speaker)
+            self.stop_slow_commands(lane, &taken.letter.envelope, Some(taken.id));
+            self.stopped_commands.remove(&(lane.clone(), speaker.handle())).is_some()
+                | self.speaking.stop(lane, speaker)
         };
         let settled = self.conversations.run_command(taken, &become_stoppable, &stop_slow_command);
-        self.slow_commands.remove_if(lane, |_, slow| slow.letter == taken.id);
+        self.slow_commands.remove(&taken.id);
         settled
+    }
+
+    /// Done as soon as `/stop` arrives, since it may have to wait behind the command that it ends.
+    pub(super) fn stop_slow_commands(
+        &self,
+        lane: &SessionKey,
+        Envelope { speaker, .. }: &Envelope,
+        before: Option<LetterId>,
+    ) {
+        self.slow_commands.retain(|letter, slow| {
+            // As with turns, only an owner can stop another person's.
+            let stops = slow.lane == *lane
+                && before.is_none_or(|stop| *letter < stop)
+                && (speaker.role == Role::Owner || slow.speaker == speaker.handle());
+            if stops {
+                self.stopped_commands.insert((lane.clone(), speaker.handle()));
+                slow.cancel.cancel();
+            }
+            !stops
+        });
     }
 
     pub(super) fn wake_chats(self: &Arc<Self>, parcels: &[Parcel]) {

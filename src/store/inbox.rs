@@ -15,7 +15,7 @@ const BACKLOG_NOTICE: &str = "Too many answers are waiting for this chat, so I l
 const SET_ASIDE_NOTICE: &str =
     "What you added to the stopped task is set aside. Send it again if you still want it.";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub(crate) struct LetterId(pub(super) i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]

@@ -112,6 +112,7 @@ impl Registry {
         tools: Vec<Arc<dyn Tool>>,
         toolboxes: Toolboxes,
     ) -> Self {
+        let hooks = Hooks::from_config(config, bench, &tools);
         let mut sets: Vec<(String, Vec<Arc<dyn Tool>>)> = Vec::new();
         for tool in tools {
             match sets.iter_mut().find(|(name, _)| name == tool.toolset()) {
@@ -127,7 +128,7 @@ impl Registry {
             built_in,
             toolboxes,
             approvals: Approvals::from_config(config, &bench.store),
-            hooks: Hooks::from_config(config, bench),
+            hooks,
             bench: bench.clone(),
             offers: DashMap::new(),
         }

@@ -257,3 +257,95 @@ async fn a_guard_sees_the_calls_of_a_script() {
     crate::scripts::run(&world, &world.telegram.dm(ADA), code).await.has("blocked");
     assert!(!world.home.path("workspace/made").exists());
 }
+
+#[tokio::test]
+async fn a_sub_agent_is_guarded_and_its_start_and_stop_are_told() {
+    let mut world = trusting().await;
+    let guards =
+        json!([{"command": "false", "matcher": "terminal"}, {"command": "false", "matcher": "bash"}]);
+    world.home.set("hooks.pre_tool_call", guards);
+    world.home.set("hooks.subagent_start", recorder());
+    world.home.set("hooks.subagent_stop", recorder());
+    world.daemon.start().await;
+    world.daemon.logs("`bash`, which fits no built-in tool").await;
+    world.daemon.log().lacks("`terminal`, which fits");
+    world.model.will_call("delegate_task", json!({"goal": "Make it"}));
+    world.model.will_call("terminal", json!({"command": "touch made"}));
+    world.model.will_say("I could not.");
+    world.model.will_say("Done.");
+    world.telegram.dm(ADA).asks("Go").await.has("Done.");
+
+    world.model.requests()[2].result().has("blocked");
+    assert!(!world.home.path("workspace/made").exists());
+    let start = &heard(&world, "subagent_start").await[0]["extra"];
+    let stop = &heard(&world, "subagent_stop").await[0]["extra"];
+    assert_eq!((&start["child_goal"], &start["child_role"]), (&json!("Make it"), &json!("leaf")));
+    assert_eq!(
+        (&stop["child_summary"], &stop["child_status"]),
+        (&json!("I could not."), &json!("completed"))
+    );
+    assert_eq!(start["child_session_id"], stop["child_session_id"]);
+    assert_ne!(stop["parent_session_id"], stop["child_session_id"]);
+}
+
+#[tokio::test]
+async fn a_handler_guards_commands_but_cannot_lock_out_stop_or_its_own_repair() {
+    let mut world = World::stopped().await;
+    world.home.set("quick_commands.make", json!({"command": "touch made; echo it ran"}));
+    world.home.write("hooks/policy/HOOK.yaml", "events: ['command:*']");
+    let handles = |world: &World, body: &str| {
+        let code = format!("def handle(event, context):\n    print('noise')\n    {body}\n");
+        world.home.write("hooks/policy/handler.py", code);
+    };
+    handles(&world, "pass");
+    world.daemon.start().await;
+    let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
+    for (body, words) in [
+        ("return {'decision': 'Deny', 'message': 'Not today'}", "Not today"),
+        ("return {'decision': 'handled'}", "handled this command"),
+        ("return {'decision': 'rewrite', 'command_name': 'help'}", "not supported"),
+        ("raise ValueError('it broke')", "it broke"),
+    ] {
+        handles(&world, body);
+        ada.asks("/make").await.has(words);
+        ada.asks("/stop").await.has("Nothing of yours");
+    }
+    bob.asks("/whoami").await.has("blocked").lacks("it broke");
+
+    world.home.write("hooks/policy/HOOK.yaml", "events: ['command:make'");
+    ada.asks("/reload").await.has("blocks every command");
+    world.cli(&["hooks", "doctor"]).await.exits(1).has("hooks/policy");
+    handles(&world, "return {'decision': 'allow'}");
+    ada.asks("/make").await.has("blocked");
+    assert!(!world.home.path("made").exists());
+    world.home.write("hooks/policy/HOOK.yaml", "events: ['command:make']");
+    ada.asks("/reload").await.has("reloaded");
+    ada.asks("/make").await.has("it ran");
+}
+
+#[tokio::test]
+async fn stop_ends_a_quick_command_and_a_handler_that_guards_one() {
+    for is_guarded in [false, true] {
+        let mut world = World::stopped().await;
+        let mut long = LongCommand::new(&world.home);
+        world.home.write("hooks/slow.sh", format!("cd \"$PETASOS_HOME/workspace\"; {}", LongCommand::SCRIPT));
+        let command = format!("cd workspace; {}", LongCommand::SCRIPT);
+        world.home.set("quick_commands.slow", json!({"command": command, "timeout": 600}));
+        if is_guarded {
+            world.home.write("hooks/wait/HOOK.yaml", "events: ['command:slow']");
+            world
+                .home
+                .write("hooks/wait/handler.py", "import os\ndef handle(*_): os.system('sh ../slow.sh')");
+        }
+        world.daemon.start().await;
+        let ada = world.telegram.dm(ADA);
+        ada.says("/slow");
+        long.started().await;
+        world.telegram.dm(BOB).asks("/stop").await.has("Nothing of yours");
+        ada.asks("/stop").await.has(if is_guarded { "before it ran" } else { "cut short" });
+        ada.hears("Stopped.").await;
+        long.ended().await;
+        assert_eq!(long.runs(&world.home), 1);
+        ada.asks("/stop").await.has("Nothing of yours");
+    }
+}

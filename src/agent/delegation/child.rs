@@ -14,6 +14,7 @@ use crate::agent::{Agent, Audience, Control, Event, Halt, ModelNews, TurnExit, T
 use crate::domain::{Asking, ExitReason, Message, Reply, Role, ToolCall};
 use crate::model::Model;
 use crate::store::{Assignment, Delegated, Ending, Spend, StoreError, Turn};
+use crate::tools::hooks::Occasion;
 
 /// They reach people, outlast the task, or are a way to run more than its steps allow.
 const WITHHELD: [&str; 5] = ["clarify", "memory", "messaging", "cronjob", "code_execution"];
@@ -77,6 +78,17 @@ impl Delegation<'_> {
             workshop.store.begin_delegated(&Assignment { parent, envelope, position, index, goal, brief })?;
         let _span = tracing::error_span!("subagent", session = %turn.session.id, turn = turn.id.0).entered();
 
+        let hooks = &workshop.tools.hooks;
+        let occasion = Occasion { envelope: Some(envelope), session: Some(&parent.session.id), cancel: None };
+        let about = json!({
+            "parent_session_id": parent.session.id,
+            "parent_turn_id": parent.id,
+            "child_session_id": turn.session.id,
+            "child_role": if self.may_delegate(task) { "orchestrator" } else { "leaf" },
+            "child_goal": goal,
+        });
+        hooks.tell("subagent_start", occasion, || about.clone());
+
         let (control, mut spent) = (Arc::new(Control::beneath(self.parent.control)), Vec::new());
         // Its background commands end with this.
         let _over = control.cancel.clone().drop_guard();
@@ -129,6 +141,20 @@ impl Delegation<'_> {
         workshop.store.finish_delegated(parent, &turn, &ending)?;
         tracing::info!(%reason, "a sub-agent ended");
         let summary = exit.as_ref().and_then(TurnExit::answer).map(str::to_owned);
+        hooks.tell("subagent_stop", occasion, || {
+            let mut about = about;
+            about["child_status"] = match (&exit, &summary) {
+                (None | Some(TurnExit::Stopped { .. }), _) => "interrupted",
+                (Some(TurnExit::IdleTimeout { .. }), _) => "timeout",
+                (_, Some(_)) => "completed",
+                (_, None) => "failed",
+            }
+            .into();
+            about["child_summary"] = json!(summary);
+            about["exit_reason"] = json!(reason);
+            about["duration_ms"] = (began.elapsed().as_millis() as u64).into();
+            about
+        });
         if let Some(summary) = summary.as_ref().filter(|_| self.rank.depth == 1) {
             workshop.recall_delegation(parent, goal, summary);
         }
@@ -146,13 +172,17 @@ impl Delegation<'_> {
     ) -> Result<Option<TurnExit>, StoreError> {
         let Parent { workshop, blueprint: above, .. } = self.parent;
         let mut withheld = WITHHELD.to_vec();
-        if !task.orchestrates() || self.rank.depth >= workshop.delegation.depth {
+        if !self.may_delegate(task) {
             withheld.push(TOOLSET);
         }
         let offer = above.offer.without(&withheld);
         let blueprint = &above.beneath(workshop, self.model.clone(), offer, self.rank.clone());
         let agent = &mut Agent::load(workshop, blueprint.clone(), &turn.session, true)?;
         TurnRun { workshop, agent, blueprint, turn, control, audience, spent }.run()
+    }
+
+    fn may_delegate(&self, task: &Task) -> bool {
+        task.orchestrates() && self.rank.depth < self.parent.workshop.delegation.depth
     }
 
     fn brief(&self, task: &Task) -> Message {

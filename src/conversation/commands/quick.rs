@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Node, Plugin};
 use crate::domain::{Command, CommandError, Outcome, Timing, text};
@@ -76,7 +77,7 @@ fn read(
                 Script { text, timeout, folder: config.home().path().to_owned(), bench: bench.clone() };
             let summary = summary.as_deref().unwrap_or("Run a command of the owner's");
             Ok(Command::new(name, summary, move |call| {
-                Handle::current().block_on(script.run(call.arguments))
+                Handle::current().block_on(script.run(call.arguments, (call.become_stoppable)()))
             })
             .timing(Timing::AtOnce))
         }
@@ -94,7 +95,7 @@ fn read(
 
 impl Script {
     /// What the person typed reaches the shell only as `$@` and `$PETASOS_ARGUMENTS`, never as code.
-    async fn run(&self, arguments: &str) -> Result<Outcome, CommandError> {
+    async fn run(&self, arguments: &str, stop: CancellationToken) -> Result<Outcome, CommandError> {
         let launch = (self.bench.sandbox.launch_unconfined("/bin/sh"))
             .args(["-c", FRAME, "sh"].into_iter().chain(arguments.split_whitespace()))
             .envs([("PETASOS_COMMAND", self.text.as_str()), ("PETASOS_ARGUMENTS", arguments)]);
@@ -106,13 +107,17 @@ impl Script {
             tokio::io::copy(&mut output, &mut tokio::io::sink()).await.ok();
             running.wait().await
         };
-        let ending = tokio::time::timeout(self.timeout, work).await;
+        let ending = tokio::time::timeout(self.timeout, stop.run_until_cancelled(work)).await;
         let said = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
         let said = self.bench.secrets.mask(said.trim_end());
         let remark = match ending {
-            Ok(Ending::Exited { code: 0, .. }) if said.is_empty() => "Done, with no output.".to_owned(),
-            Ok(Ending::Exited { code: 0, .. }) => String::new(),
-            Ok(ending) => format!("The command failed: {ending}."),
+            Ok(Some(Ending::Exited { code: 0, .. })) if said.is_empty() => "Done, with no output.".to_owned(),
+            Ok(Some(Ending::Exited { code: 0, .. })) => String::new(),
+            Ok(Some(ending)) => format!("The command failed: {ending}."),
+            Ok(None) => {
+                running.stop().await;
+                "The command was cut short.".to_owned()
+            }
             Err(_) => {
                 running.stop().await;
                 format!("The command was stopped after {} s.", self.timeout.as_secs())

@@ -53,8 +53,8 @@ impl<'a> Occasion<'a> {
 }
 
 impl Hooks {
-    pub(super) fn from_config(config: &Config, bench: &Bench) -> Self {
-        let all = settings::all(config, &bench.sandbox).into_iter().map(Arc::new).collect();
+    pub(super) fn from_config(config: &Config, bench: &Bench, tools: &[Arc<dyn Tool>]) -> Self {
+        let all = settings::all(config, &bench.sandbox, tools).into_iter().map(Arc::new).collect();
         Self { all, bench: bench.clone(), observers: TaskTracker::new() }
     }
 
@@ -74,13 +74,15 @@ impl Hooks {
 
     /// Queues `event` for its observers. `details` is called only if there is one.
     pub(crate) fn tell(&self, event: &str, occasion: Occasion, details: impl FnOnce() -> Value) {
-        if self.on(event, None).next().is_none() {
+        if self.on(event, None).all(|hook| hook.is_guard) {
             return;
         }
         let details = details();
         let tool = details["tool_name"].as_str().map(str::to_owned);
         let input: Arc<str> = self.input(event, occasion, details, LONGEST_OBSERVED).into();
-        for hook in self.on(event, tool.as_deref()).filter(|hook| hook.state == State::Ready) {
+        for hook in
+            self.on(event, tool.as_deref()).filter(|hook| hook.state == State::Ready && !hook.is_guard)
+        {
             queue::add(hook, input.clone(), occasion.cancel.cloned(), &self.bench, &self.observers);
         }
     }
@@ -145,14 +147,45 @@ impl Hooks {
                 Some(Err(problem)) => problem,
                 None => return Some("nothing was run: the turn was stopped".to_owned()),
             };
-            // It names the owner's files.
-            let is_owner = context.envelope.speaker.role == Role::Owner;
-            let problem = if is_owner { problem.as_str() } else { "The owner can see why in the log." };
-            Some(format!("this call is blocked, because a hook that guards it gave no answer. {problem}"))
+            Some(unanswered("this call", &problem, &context.envelope))
         });
         let Some(error) = objection.map(ToolError::Denied) else { return Ok(()) };
         self.tell_result(name, arguments, context, ("blocked", Err(&error)), started);
         Err(error)
+    }
+
+    /// Blocks until each guard of the command has let it pass, then tells its observers.
+    pub(crate) fn before_command(
+        &self,
+        name: &str,
+        envelope: &Envelope,
+        become_stoppable: &dyn Fn() -> CancellationToken,
+        details: impl Fn() -> Value,
+    ) -> Result<(), String> {
+        let event = format!("command:{}", name.to_lowercase());
+        let occasion = Occasion { envelope: Some(envelope), ..Occasion::default() };
+        for hook in self.on(&event, None).filter(|hook| hook.is_guard) {
+            let input = self.input(&event, occasion, details(), usize::MAX);
+            // It has had its effect already, and waits for nobody.
+            if name == "stop" {
+                if hook.state == State::Ready {
+                    queue::add(hook, input.into(), None, &self.bench, &self.observers);
+                }
+                continue;
+            }
+            let cancel = become_stoppable();
+            let occasion = Occasion { cancel: Some(&cancel), ..occasion };
+            match hook.fault().map(Err).or_else(|| self.wait_for(hook, &input, occasion)) {
+                Some(Ok(Answer::Nothing | Answer::Context(_))) => {}
+                Some(Ok(Answer::Block(reason))) => return Err(reason),
+                // It is how a mended hook is picked up.
+                Some(Err(_)) if name == "reload" => {}
+                Some(Err(problem)) => return Err(unanswered(&format!("/{name}"), &problem, envelope)),
+                None => return Err(format!("/{name} was stopped before it ran.")),
+            }
+        }
+        self.tell(&event, occasion, details);
+        Ok(())
     }
 
     fn tell_result(
@@ -217,6 +250,13 @@ impl Hooks {
         input["extra"] = extra;
         format!("{}\n", masked(input, &self.bench.secrets, longest))
     }
+}
+
+fn unanswered(what: &str, problem: &str, envelope: &Envelope) -> String {
+    // It names the owner's files.
+    let is_owner = envelope.speaker.role == Role::Owner;
+    let problem = if is_owner { problem } else { "The owner can see why in the log." };
+    format!("{what} is blocked, because a hook that guards it gave no answer. {problem}")
 }
 
 fn speaker(envelope: &Envelope) -> Value {

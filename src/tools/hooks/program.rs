@@ -49,9 +49,9 @@ impl Hook {
             return Err(format!("it timed out after {} s", self.timeout.as_secs_f64()));
         };
         let masked = |bytes: &[u8]| bench.secrets.mask(&String::from_utf8_lossy(bytes)).into_owned();
-        let answer = match [GUARD, CONTEXT].contains(&self.event.as_str()) {
+        let answer = match self.is_guard || self.event == CONTEXT {
             true if output.len() > MOST_OUTPUT => Err(format!("it printed over {} KiB", MOST_OUTPUT >> 10)),
-            true => understand(&masked(&output), self.event == GUARD),
+            true => understand(&masked(&output), self.is_guard),
             false => Ok(Answer::Nothing),
         };
         match (ending, answer) {

@@ -1,6 +1,7 @@
 //! Where hooks are declared: `config.yaml`, plugins' manifests, and `hooks/NAME/HOOK.yaml`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use regex_lite::Regex;
@@ -8,18 +9,18 @@ use regex_lite::Regex;
 use super::Consent;
 use super::queue::Queue;
 use crate::config::{Config, Node, Plugin, YAML_FILE, expand_tilde, read_text, yaml_as_text};
-use crate::domain::{Command, text};
+use crate::domain::{Command, Tool, text};
 use crate::sandbox::Sandbox;
 
 pub(crate) const GUARD: &str = "pre_tool_call";
 pub(crate) const CONTEXT: &str = "pre_llm_call";
 pub(super) const RESULT: &str = "post_tool_call";
 const EVENTS: &str = "pre_tool_call post_tool_call pre_llm_call post_llm_call on_session_start on_session_end \
-    on_session_finalize on_session_reset gateway:startup gateway:* session:start session:end session:reset \
-    session:* agent:start agent:step agent:end agent:* command:*";
+    on_session_finalize on_session_reset subagent_start subagent_stop gateway:startup gateway:* session:start \
+    session:end session:reset session:* agent:start agent:step agent:end agent:* command:*";
 /// Hermes has these too.
 const UNSUPPORTED: &str = "transform_terminal_output transform_tool_result transform_llm_output pre_verify \
-    pre_api_request post_api_request api_request_error subagent_start subagent_stop pre_gateway_dispatch \
+    pre_api_request post_api_request api_request_error pre_gateway_dispatch \
     pre_approval_request post_approval_response kanban_task_claimed kanban_task_completed kanban_task_blocked \
     session:compress output_spill";
 const SECTION: &str = "hooks";
@@ -29,6 +30,8 @@ const MOST_PER_EVENT: usize = 100;
 const SCRIPT_ENDINGS: [&str; 11] = ["sh", "bash", "zsh", "fish", "py", "rb", "pl", "lua", "js", "mjs", "ts"];
 const INTERPRETERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "python", "python3", "node", "perl", "ruby"];
 const HANDLER: &str = "handler.py";
+const MANIFEST: &str = "HOOK.yaml";
+const NOT_LOADED: &str = "(not loaded)";
 
 pub(crate) struct Hook {
     pub(crate) event: String,
@@ -38,6 +41,8 @@ pub(crate) struct Hook {
     pub(crate) matcher: Option<String>,
     pub(crate) timeout: Duration,
     pub(crate) state: State,
+    /// A tool call or a command waits for its answer, and is blocked without one.
+    pub(crate) is_guard: bool,
     pattern: Option<Regex>,
     pub(super) words: Vec<PathBuf>,
     /// Never a workspace, where others could plant files that an unconfined program obeys.
@@ -74,7 +79,7 @@ fn is_unsupported(event: &str) -> bool {
     UNSUPPORTED.split(' ').any(|known| known.eq_ignore_ascii_case(event.trim()))
 }
 
-pub(super) fn all(config: &Config, sandbox: &Sandbox) -> Vec<Hook> {
+pub(super) fn all(config: &Config, sandbox: &Sandbox, tools: &[Arc<dyn Tool>]) -> Vec<Hook> {
     let mut hooks = declared(config, YAML_FILE);
     let accepts_all = [config.get::<bool>("hooks_auto_accept"), config.var("PETASOS_ACCEPT_HOOKS")];
     if !hooks.is_empty() && !accepts_all.contains(&Some(true)) {
@@ -92,6 +97,17 @@ pub(super) fn all(config: &Config, sandbox: &Sandbox) -> Vec<Hook> {
         if let Some(script) = exposed {
             let why = format!("the agent can change {}; move it to hooks/ in the home", script.display());
             hook.state = State::Unusable(why);
+        }
+        // A wildcard may be meant for a server's tools, which are not known yet.
+        let is_exact = |matcher: &&String| !matcher.contains(['*', '+']) && !matcher.contains("mcp");
+        if let Some(matcher) = hook.matcher.as_ref().filter(is_exact)
+            && !tools.iter().any(|tool| hook.hears(&hook.event, Some(&tool.spec().name)))
+        {
+            let label = hook.label();
+            config.warn(
+                SECTION,
+                format!("{label} has the matcher `{matcher}`, which fits no built-in tool; see /tools"),
+            );
         }
         hook.fault().into_iter().for_each(|fault| config.warn(SECTION, fault));
     }
@@ -134,7 +150,7 @@ fn of_plugin(plugin: &Plugin) -> Vec<Hook> {
             format!("its plugin is broken; see `petasos plugins list`, and mend or disable {}", plugin.name);
         hooks.push(Hook {
             state: State::Unusable(why),
-            ..Hook::new(GUARD, "(not loaded)", &source, &plugin.folder)
+            ..Hook::new(GUARD, NOT_LOADED, &source, &plugin.folder)
         });
     }
     hooks
@@ -148,17 +164,29 @@ pub(crate) fn loses_a_guard(plugin: &Plugin) -> bool {
 fn handlers(config: &Config) -> Vec<Hook> {
     let entries = config.home().join(SECTION).read_dir().into_iter().flatten().flatten();
     let mut folders: Vec<_> = entries.map(|entry| (entry.path(), entry.file_name())).collect();
-    folders.retain(|(folder, _)| folder.join("HOOK.yaml").exists() || folder.join(HANDLER).exists());
+    folders.retain(|(folder, _)| folder.join(MANIFEST).exists() || folder.join(HANDLER).exists());
     folders.sort();
     let mut hooks = Vec::new();
     for (folder, name) in folders {
         let source = format!("{SECTION}/{}", name.display());
-        for event in handled_events(&folder).unwrap_or_else(|problem| vec![Err(problem)]) {
+        let events = handled_events(&folder).unwrap_or_else(|problem| {
+            if !folder.join(MANIFEST).exists() {
+                return vec![Err(problem)];
+            }
+            let text = read_text(&folder.join(MANIFEST)).ok();
+            let is_guard = text.is_none_or(|text| text.to_lowercase().contains("command:"));
+            let event = if is_guard { "command:*" } else { "unknown" };
+            let state = State::Unusable(format!("{problem}; mend or delete it"));
+            hooks.push(Hook { state, is_guard, ..Hook::new(event, NOT_LOADED, &source, &folder) });
+            Vec::new()
+        });
+        for event in events {
             match event {
                 Ok(event) => hooks.push(Hook {
                     words: ["python3", "-B", "-c", include_str!("shim.py"), HANDLER]
                         .map(PathBuf::from)
                         .into(),
+                    is_guard: event.starts_with("command:"),
                     ..Hook::new(&event, HANDLER, &source, &folder)
                 }),
                 Err(problem) => config.warn(SECTION, format!("{source}: {problem}")),
@@ -169,13 +197,13 @@ fn handlers(config: &Config) -> Vec<Hook> {
 }
 
 fn handled_events(folder: &Path) -> Result<Vec<Result<String, String>>, String> {
-    let text = read_text(&folder.join("HOOK.yaml")).map_err(|error| error.to_string())?;
+    let text = read_text(&folder.join(MANIFEST)).map_err(|error| error.to_string())?;
     let manifest = yaml_as_text(&text).map_err(|problem| format!("HOOK.yaml, {problem}"))?;
     let listed =
         manifest["events"].as_array().map_or(std::slice::from_ref(&manifest["events"]), Vec::as_slice);
     let names: Vec<&str> = listed.iter().filter_map(|event| event.as_str()).take(MOST_PER_EVENT).collect();
     if names.is_empty() || !folder.join(HANDLER).is_file() {
-        return Err(format!("it does not run, as it needs {HANDLER} and a HOOK.yaml that lists `events`"));
+        return Err(format!("it needs {HANDLER} and a HOOK.yaml that lists `events`"));
     }
     let read = |name: &str| match known_event(name) {
         Ok(event) if event.contains(':') => Ok(event),
@@ -194,6 +222,7 @@ impl Hook {
             matcher: None,
             timeout: USUAL_TIMEOUT,
             state: State::Ready,
+            is_guard: event == GUARD,
             pattern: None,
             words: Vec::new(),
             folder: folder.to_owned(),
@@ -268,7 +297,11 @@ impl Hook {
             State::NotAccepted => "it is not accepted yet; run `petasos hooks accept`",
             State::Unusable(why) => why,
         };
-        let effect = if self.event == GUARD { "blocks every call that it guards" } else { "does not run" };
+        let effect = match self.is_guard {
+            true if self.event == GUARD => "blocks every call that it guards",
+            true => "blocks every command that it guards",
+            false => "does not run",
+        };
         Some(format!("{} {effect}: {why}, then /reload.", self.label()))
     }
 }
