@@ -17,7 +17,7 @@ pub(crate) enum Halt {
 }
 
 pub(crate) struct Control {
-    pub(super) cancel: CancellationToken,
+    pub(crate) cancel: CancellationToken,
     reason: OnceLock<Halt>,
     last_activity: Mutex<Instant>,
     pause: Mutex<Option<Duration>>,

@@ -31,7 +31,7 @@ impl Gateway {
             match start {
                 Start::Ask(prompt) => turn.unread[0].1.post.text = prompt,
                 Start::Done(outcome) => {
-                    self.end_without_model(turn, &nobody, outcome);
+                    self.end_without_model(turn, control, &nobody, outcome);
                     return Ok(());
                 }
             }
@@ -41,7 +41,7 @@ impl Gateway {
         self.vitals.count_turn(concluded.exit.reason());
         let (outcome, parcels) = match nobody.is_demoted() {
             true => (Outcome::Revoked, Vec::new()),
-            false => (outcome(&concluded.exit), self.result_parcels(turn, errand, &concluded.exit)),
+            false => (outcome(&concluded.exit), self.result_parcels(turn, control, errand, &concluded.exit)),
         };
         self.end_errand(turn, errand, &outcome, &parcels, |parcels, run| {
             self.conversations.finish(turn, &mut concluded, parcels, run)
@@ -49,7 +49,13 @@ impl Gateway {
         Ok(())
     }
 
-    fn end_without_model(self: &Arc<Self>, turn: &Turn, nobody: &Nobody, outcome: Outcome) {
+    fn end_without_model(
+        self: &Arc<Self>,
+        turn: &Turn,
+        control: &Control,
+        nobody: &Nobody,
+        outcome: Outcome,
+    ) {
         let errand = nobody.errand;
         let outcome = match outcome {
             _ if nobody.is_demoted() => Outcome::Revoked,
@@ -59,7 +65,12 @@ impl Gateway {
         let parcels = match &outcome {
             Outcome::Answer(words) => {
                 let reply = Reply { text: words.clone(), ..Reply::default() };
-                self.result_parcels(turn, errand, &TurnExit::Answered { reply, hit_output_limit: false })
+                self.result_parcels(
+                    turn,
+                    control,
+                    errand,
+                    &TurnExit::Answered { reply, hit_output_limit: false },
+                )
             }
             Outcome::Reminder { markdown, buttons } => {
                 let parcels = self.for_targets(errand, markdown).into_iter();
@@ -94,12 +105,18 @@ impl Gateway {
     }
 
     /// Each target gets its own copy of the files.
-    fn result_parcels(&self, turn: &Turn, errand: &Errand, exit: &TurnExit) -> Vec<Parcel> {
+    fn result_parcels(
+        &self,
+        turn: &Turn,
+        control: &Control,
+        errand: &Errand,
+        exit: &TurnExit,
+    ) -> Vec<Parcel> {
         let with_files = |parcel: Parcel| {
             let limit =
                 self.link(&parcel.to.platform).map_or(0, |link| link.adapter.capabilities().max_upload);
             let mut parcels = vec![parcel];
-            self.media.enclose(turn, turn.envelope.speaker.role, exit, limit, &mut parcels);
+            self.media.enclose(turn, control, turn.envelope.speaker.role, exit, limit, &mut parcels);
             parcels
         };
         let parcels = result(errand, exit).map(|markdown| self.for_targets(errand, &markdown));

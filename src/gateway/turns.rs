@@ -163,7 +163,7 @@ impl Gateway {
         let mut parcels = self.conversations.parcels(turn, &concluded.exit);
         if let Some(adapter) = chat.adapter() {
             let (role, limit) = (chat.role().unwrap_or(Role::Guest), adapter.capabilities().max_upload);
-            self.media.enclose(turn, role, &concluded.exit, limit, &mut parcels);
+            self.media.enclose(turn, &control, role, &concluded.exit, limit, &mut parcels);
         }
         if let Some(live) = chat.live.take() {
             live.hand_over(turn, &mut parcels);

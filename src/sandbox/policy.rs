@@ -65,15 +65,16 @@ impl Sandbox {
             let wishes: Vec<&Wish> = extras.iter().chain([&workspace]).collect();
             wishes.iter().for_each(|wish| wish.review(config, &fence, &wishes));
         }
-        Self {
+        let here = Self {
             home: config.home().clone(),
             on,
             terms: Terms::from_config(config, &workspace.grant.path),
-            remote: Remote::from_config(config, &fence, &workspace.grant.path).map(Arc::new),
+            remote: None,
             owner_workspace: workspace.grant.path,
             owner_extras: extras.into_iter().map(|wish| wish.grant).collect(),
             shared: Box::new(|_| Vec::new()),
-        }
+        };
+        Self { remote: Remote::from_config(config, &fence, &here).map(Arc::new), ..here }
     }
 
     pub(crate) fn sharing(self, grants: impl Fn(&Envelope) -> Vec<Grant> + Send + Sync + 'static) -> Self {
@@ -132,8 +133,11 @@ impl Sandbox {
         Ok(Space { away, workspace, home, tmp, checkpoints, is_owner, visiting, confined, grants, fence })
     }
 
-    /// Whether a confined command or a tool could change what `path` leads to.
+    /// Whether a confined command, a container or a tool could change what `path` leads to.
     pub(crate) fn lets_the_agent_write(&self, path: &Path) -> bool {
+        if self.remote.as_ref().is_some_and(|remote| remote.changes(path)) {
+            return true;
+        }
         let Some(resolved) = paths::resolve(path).ok().filter(|_| self.on) else { return false };
         let fence = Fence::around(&self.home);
         let mut grants = fence.split(&self.owner_workspace, Access::Write);

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use crate::harness::{ADA, BOB, LongCommand, Reply, Words, World, in_time, telegram};
+use crate::harness::{ADA, BOB, LongCommand, Reply, Words, World, eventually, in_time, telegram};
 use crate::terminal::{call, id_in, run};
 
 const FAKES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/harness/far_side.py");
@@ -159,6 +159,17 @@ pub async fn stop_ends_the_tree(world: &World) {
     command.ended().await;
 }
 
+pub async fn stop_ends_a_sub_agents_tree(world: &World) {
+    let (ada, (mut command, script)) = (world.telegram.dm(ADA), stubborn(world));
+    world.model.will_call("delegate_task", json!({"goal": "Work"}));
+    world.model.will_call("terminal", json!({"command": format!("touch ~/by-the-child; {script}")}));
+    ada.says("Delegate");
+    command.started().await;
+    world.model.last_request().system().has("You are a sub-agent");
+    ada.says("/stop");
+    command.ended().await;
+}
+
 pub async fn a_time_limit_and_a_killed_gateway_end_the_tree(world: &mut World) {
     let (ada, (mut command, script)) = (world.telegram.dm(ADA), stubborn(world));
     call(world, &ada, "terminal", json!({"command": script, "timeout": 3})).await.has("time limit");
@@ -202,6 +213,44 @@ async fn nothing_outlives_its_time_or_the_gateway() {
     let (mut world, _far) = faked("docker").await;
     world.connect().await;
     a_time_limit_and_a_killed_gateway_end_the_tree(&mut world).await;
+}
+
+#[tokio::test]
+async fn stop_reaches_a_sub_agents_command_over_there() {
+    let (mut world, far) = faked("ssh").await;
+    world.connect().await;
+    stop_ends_a_sub_agents_tree(&world).await;
+    assert!(far.path("home/by-the-child").exists());
+}
+
+#[tokio::test]
+async fn stop_ends_the_fetch_of_a_file_and_the_answer_still_comes() {
+    let far = Far::new();
+    let mut world = far.world("docker", &format!("sh '{}'", far.path("silent").display())).await;
+    fs::write(far.path("silent"), r#"touch "$0.called"; while [ -e "$0" ]; do sleep 0.05; done"#).unwrap();
+    world.connect().await;
+    let ada = world.telegram.dm(ADA);
+    world.model.will_say("Here.\nMEDIA:report.pdf");
+    ada.says("Send it");
+    eventually("the fetch", async || far.path("silent.called").exists().then_some(())).await;
+
+    ada.says("/stop");
+
+    ada.hears_up_to("could not attach report.pdf").await;
+    ada.screen().concat().has("Here.");
+}
+
+#[tokio::test]
+async fn backups_hold_the_workspace_but_no_pulled_image() {
+    let (mut world, _far) = faked("singularity").await;
+    world.connect().await;
+    run(&world, &world.telegram.dm(ADA), "true").await.has("exit code 0");
+    world.home.write("sandboxes/singularity/notes.txt", "kept");
+    world.cli(&["backup", "-o", "saved.tar.gz"]).await.success();
+
+    let archive = world.daemon.current_folder().join("saved.tar.gz");
+    let listing = Command::new("tar").arg("-tzf").arg(archive).output().await.unwrap().stdout;
+    String::from_utf8(listing).unwrap().has("sandboxes/singularity/notes.txt").lacks(".sif");
 }
 
 #[tokio::test]
@@ -289,6 +338,10 @@ async fn settings_that_cannot_be_safe_are_refused() {
         ("ssh", "ssh_user", json!("ada"), "needs a host"),
         ("docker", "docker_image", json!("--help"), "plain name"),
         ("docker", "docker_volumes", json!(["/:/host"]), "agent's keys"),
+        ("docker", "docker_volumes", json!([".:/host"]), "full path"),
+        ("docker", "docker_volumes", json!(["/srv/a:/a", "/srv/a/b:/b:ro"]), "swap the source"),
+        ("docker", "docker_volumes", json!(["~/.ssh:/root/.ssh"]), "add :ro"),
+        ("docker", "docker_volumes", json!(["~/.docker/cli-plugins:/plugins"]), "runs unconfined"),
         ("docker", "docker_env", json!({"A;B": "c"}), "cannot take"),
         ("dokcer", "timeout", json!(5), "docker"),
     ] {
@@ -297,4 +350,42 @@ async fn settings_that_cannot_be_safe_are_refused() {
         world.home.set(&format!("terminal.{key}"), value);
         world.cli(&["-z", "Hello"]).await.exits(78).has(complaint);
     }
+}
+
+#[tokio::test]
+async fn what_opens_this_machine_is_announced() {
+    let (world, far) = faked("docker").await;
+    let harmless = ["~/.ssh:/root/.ssh:ro", "named:/data", "/srv/a:/a", "/srv/a/.git:/a/.git:ro"];
+    world.home.set("terminal.docker_volumes", json!(harmless));
+    world.home.set("terminal.docker_extra_args", json!(["--pids-limit=9"]));
+    world.cli(&["doctor"]).await.stdout.has("owners work on docker").lacks("agent's keys");
+
+    world
+        .home
+        .set("terminal.docker_volumes", json!([format!("{}:/socket:ro", far.path("engine").display())]));
+    world.home.set("terminal.docker_extra_args", json!(["--volume=/srv:/srv"]));
+    world.home.set("terminal.writable_paths", json!([far.path("")]));
+    let report = world.cli(&["doctor"]).await.stdout;
+    report
+        .has("/socket:ro may give commands")
+        .has("--volume may give commands")
+        .has("client that runs unconfined");
+}
+
+#[tokio::test]
+async fn nothing_in_a_writable_mount_runs_on_this_machine() {
+    let (mut world, far) = faked("docker").await;
+    let (mounted, planted) = (far.path("mounted"), far.path("mounted/python3"));
+    fs::create_dir(&mounted).unwrap();
+    fs::write(&planted, "#!/bin/sh\nexit 1\n").unwrap();
+    fs::set_permissions(&planted, fs::Permissions::from_mode(0o755)).unwrap();
+    world
+        .daemon
+        .env
+        .insert("PATH", format!("{}:{}", mounted.display(), std::env::var("PATH").unwrap()).into());
+    world.home.set("terminal.docker_volumes", json!([format!("{}:/data", mounted.display())]));
+    world.home.set("hooks_auto_accept", true);
+    world.home.set("hooks.post_tool_call", json!([{"command": planted}]));
+
+    world.cli(&["doctor"]).await.stdout.has("owners work on docker").has("move it to hooks/");
 }

@@ -75,6 +75,14 @@ async fn every_ending_reaches_the_other_side() {
 
 #[tokio::test]
 #[ignore = "needs sshd"]
+async fn stop_reaches_a_sub_agents_command() {
+    let (world, far) = through_sshd().await;
+    scenes::stop_ends_a_sub_agents_tree(&world).await;
+    assert!(far.path("home/by-the-child").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
 async fn an_unknown_host_is_refused() {
     let (world, far) = through_sshd().await;
     fs::write(far.path("known_hosts"), "").unwrap();

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use petasos_adapter::{MediaKind, OutgoingFile};
-use tokio_util::sync::CancellationToken;
 
 use super::tags::Tags;
 use super::{Media, Spool};
-use crate::agent::TurnExit;
+use crate::agent::{Control, TurnExit};
 use crate::domain::{Parcel, Role, ToolContext, text};
 use crate::sandbox::Kept;
 use crate::store::Turn;
@@ -45,6 +44,7 @@ impl Media {
     pub(in crate::gateway) fn enclose(
         &self,
         turn: &Turn,
+        control: &Control,
         role: Role,
         exit: &TurnExit,
         limit: u64,
@@ -66,7 +66,7 @@ impl Media {
         if exit.answer().is_some() {
             parcel.markdown = tags.take_from(&parcel.markdown);
         }
-        let open = |written: &str| self.find(turn, role, written).map(|(_, file)| file);
+        let open = |written: &str| self.find(turn, control, role, written).map(|(_, file)| file);
         problems.extend(tags.load(parcel, &self.spool, limit, &open));
         for problem in problems {
             parcel.markdown.push_str(&format!("\n\n⚠️ {}", text::literal(&problem)));
@@ -74,8 +74,14 @@ impl Media {
     }
 
     /// The file, and a path to it on this machine.
-    pub(super) fn locate(&self, turn: &Turn, role: Role, written: &str) -> Result<(PathBuf, File), String> {
-        let (place, mut file) = self.find(turn, role, written)?;
+    pub(super) fn locate(
+        &self,
+        turn: &Turn,
+        control: &Control,
+        role: Role,
+        written: &str,
+    ) -> Result<(PathBuf, File), String> {
+        let (place, mut file) = self.find(turn, control, role, written)?;
         if place.away.is_none() {
             return Ok((place.resolve(written), file));
         }
@@ -84,14 +90,20 @@ impl Media {
         place.space.open(&path).map(|file| (path, file)).map_err(|error| error.to_string())
     }
 
-    /// As the speaker's file tools would.
-    fn find(&self, turn: &Turn, role: Role, written: &str) -> Result<(Place, File), String> {
+    /// As the speaker's file tools would. A halt ends the wait for another machine.
+    fn find(
+        &self,
+        turn: &Turn,
+        control: &Control,
+        role: Role,
+        written: &str,
+    ) -> Result<(Place, File), String> {
         let mut envelope = turn.envelope.clone();
         envelope.speaker.role = envelope.speaker.role.min(role);
         if envelope.speaker.role == Role::Guest {
             return Err("I send no files to guests".to_owned());
         }
-        let (session, cancel) = (turn.session.id.clone(), CancellationToken::new());
+        let (session, cancel) = (turn.session.id.clone(), control.cancel.clone());
         let context = ToolContext { envelope, session, turn: turn.id, cancel, pulse: Arc::new(|| ()) };
         let place = self.bench.place_of(written, &context).map_err(|error| error.to_string())?;
         place.open(&place.resolve(written)).map(|file| (place, file)).map_err(|error| error.to_string())

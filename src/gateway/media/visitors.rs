@@ -11,7 +11,7 @@ use super::incoming::Arrived;
 use super::outgoing::MOST_FILES;
 use super::tags::Tags;
 use super::{Media, megabytes, spool};
-use crate::agent::{TurnExit, Unpacked};
+use crate::agent::{Control, TurnExit, Unpacked};
 use crate::domain::{Envelope, text};
 use crate::gateway::visits::SharedFile;
 use crate::store::Turn;
@@ -61,6 +61,7 @@ impl Media {
     pub(in crate::gateway) fn share(
         &self,
         turn: &Turn,
+        control: &Control,
         exit: &TurnExit,
     ) -> (Option<String>, Vec<SharedFile>, Vec<String>) {
         let (mut tags, mut files, mut problems) = (Tags::default(), Vec::new(), Vec::new());
@@ -73,7 +74,7 @@ impl Media {
         let answer = take(answer);
         for written in tags.paths.iter().take(MOST_FILES) {
             let name = Path::new(written).file_name().and_then(|name| name.to_str()).unwrap_or(written);
-            match self.locate(turn, turn.envelope.speaker.role, written) {
+            match self.locate(turn, control, turn.envelope.speaker.role, written) {
                 Ok((path, file)) => {
                     let size = file.metadata().map_or(0, |file| file.len());
                     files.push(SharedFile { path, name: name.to_owned(), size });

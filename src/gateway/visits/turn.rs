@@ -113,7 +113,7 @@ impl Onlookers<'_> {
             return Ok(());
         };
 
-        let (answer, files, problems) = media.share(turn, &concluded.exit);
+        let (answer, files, problems) = media.share(turn, control, &concluded.exit);
         if self.gateway.insist(|| conversations.finish(turn, &mut concluded, &[], None)).is_none() {
             return Err(StoreError::Fenced);
         }

@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::link::{BOOT, quote};
+use super::mounts::Mount;
 use super::settings::{CONTAINER_WORKSPACE, Kind, Settings};
 use crate::config::{Config, expand_tilde};
+use crate::sandbox::Sandbox;
 
 const PROXIES: &str = "HTTPS_PROXY https_proxy HTTP_PROXY http_proxy NO_PROXY no_proxy SSL_CERT_FILE";
+/// Variables that name files from which a client takes orders.
+const NAMING_SETTINGS: [&str; 3] = ["DOCKER_CONFIG", "DOCKER_CERT_PATH", "MODAL_CONFIG_PATH"];
 /// A container's main process. It ends when no script has touched the file for a whole period.
 const UNTIL_IDLE: &str = r#"while sleep "$1" && rm "$PETASOS_IN_USE" 2>/dev/null; do :; done"#;
 
@@ -22,12 +26,49 @@ pub(super) struct Client {
     pub(super) shell: Vec<String>,
     /// Ways to bring the place up when `shell` fails. They are tried until one succeeds.
     pub(super) up: Vec<Vec<String>>,
-    /// A folder on this machine that the client needs.
-    pub(super) folder: Option<PathBuf>,
+    /// Folders on this machine that the client needs.
+    pub(super) folders: Vec<PathBuf>,
+    /// Where it finds settings or code, below the user's home.
+    dot_files: &'static [&'static str],
     /// For the client alone.
     pub(super) environment: Vec<(&'static str, SecretString)>,
     /// What the owner can do when it cannot be reached.
     pub(super) advice: &'static str,
+}
+
+impl Client {
+    /// The client runs unconfined, so whoever writes its program or its settings runs code here.
+    pub(super) fn keep_out_of_reach(&mut self, config: &Config, here: &Sandbox, mounts: &[Mount]) {
+        let mount_of = |path: &Path| mounts.iter().find(|mount| mount.changes_part_of(path));
+        let named = self.environment.iter().filter(|(name, _)| NAMING_SETTINGS.contains(name));
+        let named = named.map(|(_, value)| value.expose_secret());
+        let named = named.chain(self.program.contains('/').then_some(self.program.as_str()));
+        let usual = self.dot_files.iter().filter_map(|name| Some(std::env::home_dir()?.join(name)));
+        for path in named.map(|path| Path::new("/").join(path)).chain(usual) {
+            let problem =
+                format!("can change {}, which steers a client that runs unconfined", path.display());
+            if let Some(Mount { written, .. }) = mount_of(&path) {
+                config.reject(
+                    "terminal.docker_volumes",
+                    format!("through {written}, commands {problem}; add :ro"),
+                );
+            } else if here.lets_the_agent_write(&path) {
+                config.warn(
+                    "terminal.backend",
+                    format!("the agent {problem}; keep it out of writable folders"),
+                );
+            }
+        }
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let is_safe = |folder: &PathBuf| {
+            folder.is_absolute() && mount_of(folder).is_none() && !here.lets_the_agent_write(folder)
+        };
+        let safe =
+            std::env::join_paths(std::env::split_paths(&inherited).filter(is_safe)).unwrap_or_default();
+        if !inherited.is_empty() {
+            self.environment.push(("PATH", safe.to_string_lossy().into_owned().into()));
+        }
+    }
 }
 
 fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
@@ -118,6 +159,7 @@ impl Settings {
         Client {
             name: format!("ssh {user}{}{port}", ssh.host),
             shell: shell.concat(),
+            dot_files: &[".ssh"],
             advice: "connect once with ssh as the gateway's user, to accept the host's key and see that no password is asked",
             ..Client::default()
         }
@@ -177,7 +219,9 @@ impl Settings {
             name: format!("docker {}", self.image),
             shell: words(["exec", "--interactive", &name, "sh", "-c", BOOT]),
             up: vec![words(["start", &name]), [words(["run", "--name", &name]), shape].concat()],
-            folder,
+            folders: folder.into_iter().collect(),
+            // A daemon may be reached through ssh.
+            dot_files: &[".docker", ".ssh"],
             advice: "see that `docker info` works as the gateway's user, and that the image exists",
             ..Client::default()
         }
@@ -186,7 +230,9 @@ impl Settings {
     /// An instance would be a daemon, which no keeper lets live. So each call is a container of its own.
     fn singularity(&self) -> Client {
         let folder = self.home.join("sandboxes/singularity");
-        let pulled = folder.with_file_name(format!("{}.sif", digest(&self.image))).display().to_string();
+        // Backups leave the cache out.
+        let images = self.home.join("cache/singularity");
+        let pulled = images.join(format!("{}.sif", digest(&self.image))).display().to_string();
         let (image, up) = match self.image.contains("://") {
             true => (pulled.clone(), vec![words(["pull", &pulled, &self.image])]),
             false => {
@@ -204,7 +250,8 @@ impl Settings {
             name: format!("singularity {}", self.image),
             shell: shell.concat(),
             up,
-            folder: Some(folder),
+            folders: vec![folder, images],
+            dot_files: &[".apptainer", ".singularity"],
             advice: "see that `apptainer exec` runs this image as the gateway's user",
             ..Client::default()
         }
@@ -221,6 +268,7 @@ impl Settings {
         Client {
             name: format!("{kind} {}", self.image),
             shell: words(["-c", source, &name, &shape, "sh", "-c", BOOT]),
+            dot_files: &[".local/lib", ".modal.toml"],
             advice,
             ..Client::default()
         }

@@ -153,7 +153,7 @@ impl Remote {
     }
 
     async fn reach(&self) -> Result<Link, String> {
-        if let Some(folder) = &self.client.folder {
+        for folder in &self.client.folders {
             std::fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
         }
         let first = self.greet().await;

@@ -8,6 +8,7 @@ mod backends;
 mod files;
 mod job;
 mod link;
+mod mounts;
 mod settings;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use self::backends::Client;
 pub(crate) use self::files::Edit;
 pub(crate) use self::job::{Job, Order};
 use self::link::quote;
+use self::mounts::Mount;
 pub(super) use self::settings::cwd_is_remote;
 use super::{SandboxError, Space};
 use crate::domain::Scope;
@@ -31,6 +33,7 @@ const PULSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Remote {
     client: Client,
+    mounts: Vec<Mount>,
     /// As written: it may be relative to the home over there, or begin with `~`.
     cwd: String,
     /// What the owner has chosen for commands to see.
@@ -60,6 +63,11 @@ impl Remote {
     /// Such as `ssh ada@build`.
     pub(crate) fn name(&self) -> &str {
         &self.client.name
+    }
+
+    /// Whether commands over there can change what `path` leads to on this machine.
+    pub(super) fn changes(&self, path: &Path) -> bool {
+        self.mounts.iter().any(|mount| mount.changes(path))
     }
 
     /// For the system prompt.

@@ -1,15 +1,16 @@
 //! Hermes's `terminal.*` keys and `TERMINAL_*` variables for back ends. The key beats the variable.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use secrecy::SecretString;
 use serde_json::Value;
 use strum::VariantNames;
 
 use super::Remote;
+use super::mounts::{self, Mount};
 use crate::config::{Config, Home, Setting};
+use crate::sandbox::Sandbox;
 use crate::sandbox::fence::Fence;
-use crate::sandbox::paths;
 
 const USUAL_IMAGE: &str = "nikolaik/python-nodejs:python3.11-nodejs20";
 pub(super) const CONTAINER_WORKSPACE: &str = "/workspace";
@@ -76,8 +77,8 @@ pub(in crate::sandbox) fn cwd_is_remote(config: &Config) -> bool {
 }
 
 impl Remote {
-    /// `workspace` is the owner's on this machine. Starts nothing.
-    pub(in crate::sandbox) fn from_config(config: &Config, fence: &Fence, workspace: &Path) -> Option<Self> {
+    /// `here` is this machine's sandbox. Starts nothing.
+    pub(in crate::sandbox) fn from_config(config: &Config, fence: &Fence, here: &Sandbox) -> Option<Self> {
         // All are read, so that the keys of a back end that is not in use count as known.
         let kind = kind(config);
         let (mut settings, mut variables) = (Settings::read(config, kind), docker_variables(config));
@@ -86,12 +87,19 @@ impl Remote {
             return None;
         }
         if kind != Kind::Docker {
-            (variables, names) = Default::default();
+            (variables, names, settings.docker.volumes, settings.docker.extra_arguments) = Default::default();
         }
         if mounts_cwd(config) {
-            settings.docker.volumes.push(format!("{}:{CONTAINER_WORKSPACE}", workspace.display()));
+            settings
+                .docker
+                .volumes
+                .push(format!("{}:{CONTAINER_WORKSPACE}", here.owners_workspace().display()));
         }
-        settings.review(config, kind, fence);
+        settings.review(config, kind);
+        let mounts = Mount::all(config, fence, &settings.docker.volumes);
+        mounts::review_extra_arguments(config, &settings.docker.extra_arguments);
+        let mut client = settings.client(kind, config)?;
+        client.keep_out_of_reach(config, here, &mounts);
         names.extend(config.get::<Vec<String>>("terminal.env_passthrough").unwrap_or_default());
         variables.extend(names.into_iter().filter_map(|name| config.var(&name).map(|value| (name, value))));
         for (name, _) in variables.iter().filter(|(name, _)| !is_variable_name(name)) {
@@ -101,7 +109,8 @@ impl Remote {
         let written = cwd_is_remote(config).then(|| read::<String>(config, "cwd")).flatten();
         let usual = if matches!(kind, Kind::Ssh | Kind::Daytona) { "~" } else { CONTAINER_WORKSPACE };
         Some(Self {
-            client: settings.client(kind, config)?,
+            client,
+            mounts,
             cwd: written.filter(|cwd| cwd != ".").unwrap_or_else(|| usual.to_owned()),
             variables: variables.into_iter().map(|(name, value)| (name, SecretString::from(value))).collect(),
             layout: Default::default(),
@@ -142,7 +151,7 @@ impl Settings {
         }
     }
 
-    fn review(&self, config: &Config, kind: Kind, fence: &Fence) {
+    fn review(&self, config: &Config, kind: Kind) {
         let plain = |name: &str, text: &str| {
             let has_space = kind == Kind::Ssh && text.contains(char::is_whitespace);
             if text.starts_with('-') || text.contains(char::is_control) || has_space {
@@ -161,20 +170,6 @@ impl Settings {
             plain("ssh_user", self.ssh.user.as_deref().unwrap_or_default());
             if self.ssh.port.is_some_and(|port| !(1..=65_535).contains(&port)) {
                 config.reject("terminal.ssh_port", "must be from 1 to 65535");
-            }
-        }
-        for volume in self.docker.volumes.iter().filter(|_| kind == Kind::Docker) {
-            let Some((source, _)) = volume.split_once(':') else {
-                config.reject("terminal.docker_volumes", format!("write {volume:?} as /here:/there"));
-                continue;
-            };
-            let source = crate::config::expand_tilde(Path::new(source)).filter(|source| source.is_absolute());
-            let real = source.and_then(|source| paths::resolve(&source).ok());
-            if real.is_some_and(|real| fence.forbids(&real.path) || fence.lies_below(&real.path)) {
-                let problem = format!(
-                    "{volume} would show the agent's keys to commands; mount a folder beside its home"
-                );
-                config.reject("terminal.docker_volumes", problem);
             }
         }
     }
