@@ -18,6 +18,7 @@ use crate::config::{DRAFT_PREFIX, Home, User, WalkEntry, walk};
 use crate::domain::text::one_line;
 use crate::serve::dashboard::Token;
 use crate::store::Store;
+use crate::tools::browser;
 
 /// The first entry, by which `restore` knows a backup.
 pub(super) const MARK: &str = "petasos-backup";
@@ -160,6 +161,7 @@ fn pack(home: &Home, out: &File) -> io::Result<Tally> {
         };
         if is_local(path)
             || is_database_log(path)
+            || browser::is_profile(path)
             || path == Path::new(MARK)
             || entry.as_ref().is_ok_and(is_left_out)
         {

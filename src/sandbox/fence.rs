@@ -6,7 +6,7 @@ use super::paths;
 use crate::config::Home;
 
 pub(super) const WORKSPACE: &str = "workspace";
-pub(super) const SCOPES: &str = "scopes";
+pub(crate) const SCOPES: &str = "scopes";
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const SECRET_FILES: [&str; 6] =
     [".env", "logins.json", "config.yaml", "petasos.db", "webhook_subscriptions.json", "dashboard.token"];

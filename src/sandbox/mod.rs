@@ -17,6 +17,7 @@ mod tests;
 
 pub(crate) use belongings::remove_folder;
 pub(crate) use error::SandboxError;
+pub(crate) use fence::SCOPES;
 pub(crate) use fence::{Access, Grant};
 pub(crate) use folder::{Entry, Folder};
 pub(crate) use kept::Kept;

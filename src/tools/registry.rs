@@ -176,8 +176,12 @@ impl Registry {
             }
         }
         let key = (role, plan);
-        let current =
-            |offer: &Arc<Offer>| offer.sources.iter().zip(&direct).all(|(then, now)| Arc::ptr_eq(then, now));
+        // A tool can gain or lose what it needs without a reload, as by `/browser connect`.
+        let ready = direct.iter().flat_map(|tools| tools.iter()).filter(|tool| usable(tool, role)).count();
+        let current = |offer: &Arc<Offer>| {
+            offer.direct.len() == ready
+                && offer.sources.iter().zip(&direct).all(|(then, now)| Arc::ptr_eq(then, now))
+        };
         if let Some(offer) = self.offers.get(&key).map(|offer| offer.clone()).filter(current) {
             return Ok(offer);
         }

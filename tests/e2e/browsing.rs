@@ -222,3 +222,28 @@ async fn what_is_missing_is_named() {
     ada.asks("/browser connect ftp://127.0.0.1").await.has("http or ws");
     ada.asks("/browser").await.has("no browser");
 }
+
+#[tokio::test]
+async fn a_chromium_that_cannot_have_its_sandbox_is_explained() {
+    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/harness/chromium_without_sandbox.sh");
+    let (site, world) = (site("Fine").await, world_with(program, json!({})).await);
+    let refusal = Driver::of(&world).open(&site).await;
+    refusal.has("user namespaces").has("RestrictNamespaces=no").has("/browser connect").lacks("--no-sandbox");
+}
+
+#[tokio::test]
+async fn a_backup_holds_no_browser_profile() {
+    let (site, world) = (site("Fine").await, world(json!({})).await);
+    Driver::of(&world).open(&site).await.has("Fine");
+    world.home.write("scopes/other/workspace/browser/notes.txt", "Kept");
+    let file = world.home.path("backups/all.tar.gz");
+    std::fs::create_dir_all(world.home.path("backups")).unwrap();
+
+    world.cli(&["backup", "-o", file.to_str().unwrap()]).await.success();
+
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(std::fs::File::open(file).unwrap()));
+    let paths = archive.entries().unwrap().map(|entry| entry.unwrap().path().unwrap().into_owned());
+    let names: String = paths.map(|path| format!("{}\n", path.display())).collect();
+    assert!(folders(&world)[0].join("started").exists());
+    names.has("workspace/browser/notes.txt").lacks("browser/started");
+}

@@ -1,5 +1,6 @@
 //! The `browser` toolset in a real Chromium, on pages served on loopback.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -7,10 +8,11 @@ use axum::extract::Query;
 use axum::response::{Html, Redirect};
 use axum::routing::{MethodRouter, get, post};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::from_script;
 use crate::browsing::{Driver, Watched, world_with};
-use crate::harness::{ADA, Words, World, eventually, serve};
+use crate::harness::{ADA, ClosedPort, Words, World, eventually, serve};
 
 const FORM: &str = r#"<!doctype html><meta charset=utf-8><title>Booking</title><h1>Book a table</h1><form method=post action=/book>
     <label>Name <input name=name value=old></label><label>Day <input type=date name=day></label>
@@ -18,6 +20,22 @@ const FORM: &str = r#"<!doctype html><meta charset=utf-8><title>Booking</title><
     <label>Wish <textarea name=wish>none</textarea></label>
     <div style="height: 3000px"></div><label><input type=checkbox name=dog> Dog</label><button>Send</button></form>
     <img src=/plan.png alt="Floor plan"><script>console.warn("half", "😀"[0]); missing()</script>"#;
+
+/// In which a page asks for `url`.
+const WAYS: [&str; 6] = [
+    "fetch(url, {mode: 'no-cors'})",
+    "fetch('/go?' + new URLSearchParams({url}), {mode: 'no-cors'})",
+    "new Promise((done) => Object.assign(new Image(), {src: url, onerror: done}))",
+    "new Promise((onload) => document.body.append(Object.assign(document.createElement('iframe'), {src: url, onload})))",
+    "new Promise((done) => { new WebSocket(url.replace('http', 'ws')).onclose = done })",
+    "new Promise((done) => { new Worker(URL.createObjectURL(new Blob([\
+        `fetch('${url}', {mode: 'no-cors'}).finally(() => postMessage(1))`]))).onmessage = done })",
+];
+
+async fn site_that_redirects() -> String {
+    let go = async |Query(to): Query<Value>| Redirect::temporary(to["url"].as_str().unwrap());
+    serve(Router::new().route("/", page("<p>Outside")).route("/go", get(go))).await
+}
 
 async fn world(settings: Value) -> World {
     world_with(&from_script("INTEROP_CHROMIUM"), settings).await
@@ -124,17 +142,7 @@ async fn dialogs_tabs_frames_downloads_and_a_hung_page() {
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn nothing_that_a_page_loads_gets_round_the_address_rules() {
-    let ways = [
-        "fetch(url, {mode: 'no-cors'})",
-        "fetch('/go?' + new URLSearchParams({url}), {mode: 'no-cors'})",
-        "new Promise((done) => Object.assign(new Image(), {src: url, onerror: done}))",
-        "new Promise((onload) => document.body.append(Object.assign(document.createElement('iframe'), {src: url, onload})))",
-        "new Promise((done) => { new WebSocket(url.replace('http', 'ws')).onclose = done })",
-        "new Promise((done) => { new Worker(URL.createObjectURL(new Blob([\
-            `fetch('${url}', {mode: 'no-cors'}).finally(() => postMessage(1))`]))).onmessage = done })",
-    ];
-    let go = async |Query(to): Query<Value>| Redirect::temporary(to["url"].as_str().unwrap());
-    let site = serve(Router::new().route("/", page("<p>Outside")).route("/go", get(go))).await;
+    let site = site_that_redirects().await;
     let world = world(json!({})).await;
     let ada = Driver::of(&world);
     let run = async |script: String| ada.call("console", json!({"expression": script})).await;
@@ -144,7 +152,7 @@ async fn nothing_that_a_page_loads_gets_round_the_address_rules() {
         world.home.set("security.website_blocklist", json!({"enabled": blocked, "domains": ["localhost"]}));
         ada.1.asks("/reload").await.has("reloaded");
         ada.open(&site).await.has("Outside");
-        for way in ways {
+        for way in WAYS {
             let inner = Watched::start().await;
             let url = format!("http://localhost:{}/", inner.port);
             let result = run(format!("((url) => {way})('{url}').then(() => 1, () => 0)")).await;
@@ -176,12 +184,9 @@ async fn nothing_that_a_page_loads_gets_round_the_address_rules() {
     run(format!("fetch('{file}').then((it) => it.text())")).await.has("Failed to fetch");
 }
 
-#[tokio::test]
-#[ignore = "needs Chromium"]
-async fn a_running_browser_is_attached_to_and_left_running() {
-    let profile = tempfile::tempdir().unwrap();
-    let nobody = crate::harness::ClosedPort::new();
-    let mut theirs = tokio::process::Command::new(from_script("INTEROP_CHROMIUM"))
+/// A browser that can reach only loopback, and the command that attaches to it.
+async fn running(profile: &TempDir, nobody: &ClosedPort) -> (tokio::process::Child, String) {
+    let theirs = tokio::process::Command::new(from_script("INTEROP_CHROMIUM"))
         .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
         .args(["--disable-background-networking", "--disable-component-update", "--remote-debugging-port=0"])
         .arg(format!("--proxy-server={}", nobody.origin()))
@@ -201,13 +206,73 @@ async fn a_running_browser_is_attached_to_and_left_running() {
             .map(str::to_owned)
     })
     .await;
+    (theirs, format!("/browser connect 127.0.0.1:{port}"))
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn the_requests_of_an_attached_browser_are_checked() {
+    let (profile, nobody) = (tempfile::tempdir().unwrap(), ClosedPort::new());
+    let (_theirs, connect) = running(&profile, &nobody).await;
+    // It may connect ahead of a request, so requests are counted.
+    let visits = Arc::new(AtomicUsize::new(0));
+    let counter = visits.clone();
+    let count = async move || counter.fetch_add(1, Ordering::SeqCst).to_string();
+    let inner = serve(Router::new().fallback(count)).await.replace("127.0.0.1", "localhost");
+    let (site, world) =
+        (site_that_redirects().await, world(json!({"browser.allow_private_urls": false})).await);
+    let ada = Driver::of(&world);
+    let run = async |way: &str| {
+        let script = format!("((url) => {way})('{inner}/').then(() => 1, () => 0)");
+        (ada.call("console", json!({"expression": script})).await, visits.swap(0, Ordering::SeqCst))
+    };
+
+    ada.1.asks(&connect).await.has("It is open");
+    let (result, arrived) = run(WAYS[0]).await;
+    assert!(result.mentions("loopback") && arrived == 0, "{result}");
+
+    world.home.set("browser.allow_private_urls", true);
+    for blocked in [false, true] {
+        world.home.set("security.website_blocklist", json!({"enabled": blocked, "domains": ["localhost"]}));
+        ada.1.asks("/reload").await.has("reloaded");
+        ada.open(&site).await.has("Outside");
+        for way in WAYS.iter().filter(|way| !way.contains("WebSocket")) {
+            let (result, arrived) = run(way).await;
+            assert_eq!(arrived == 0, blocked, "{way}: {result}");
+            assert_eq!(result.mentions("website_blocklist"), blocked, "{way}: {result}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn attaching_brings_the_tools_without_a_reload() {
+    let (profile, nobody) = (tempfile::tempdir().unwrap(), ClosedPort::new());
+    let (_theirs, connect) = running(&profile, &nobody).await;
+    let world = world_with("/nowhere/chromium", json!({"platform_toolsets.telegram": ["browser"]})).await;
+    let ada = world.telegram.dm(ADA);
+    for (command, offered) in [("/browser", false), (connect.as_str(), true), ("/browser disconnect", false)]
+    {
+        ada.asks(command).await;
+        ada.chats("Hello").await;
+        assert_eq!(
+            world.model.last_request().body["tools"].to_string().mentions("browser_navigate"),
+            offered
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_running_browser_is_attached_to_and_left_running() {
+    let (profile, nobody) = (tempfile::tempdir().unwrap(), ClosedPort::new());
+    let (mut theirs, connect) = running(&profile, &nobody).await;
     let site = serve(Router::new().route("/", page("<p>Hello"))).await;
     let world = world_with("/nowhere/chromium", json!({"telegram.require_mention": false})).await;
     let (ada, group) = (Driver::of(&world), Driver(&world, world.telegram.group(ADA)));
-    let connect = format!("/browser connect 127.0.0.1:{port}");
     let cookies = json!({"expression": "'Cookies: ' + document.cookie"});
 
-    ada.1.asks(&connect).await.has("It is open").has("not what a page loads");
+    ada.1.asks(&connect).await.has("It is open").has("WebSocket");
     ada.open(&site).await.has("Hello");
     ada.call("console", json!({"expression": "document.cookie = 'login=ada'"})).await;
     group.1.asks(&connect).await.has("It is open");

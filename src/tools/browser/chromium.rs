@@ -19,8 +19,10 @@ use super::link::{BROWSER, LARGEST_MESSAGE, Link};
 use super::proxy::{self, NOWHERE};
 use super::settings::Settings;
 use crate::domain::{Scope, text};
-use crate::sandbox::{Launch, Running, scope_folder};
+use crate::sandbox::{Launch, Running, SCOPES, scope_folder};
 
+/// In a scope's folder.
+const FOLDER: &str = "browser";
 /// Chromium speaks on descriptors 3 and 4, and a keeper hands over only the first three.
 const ON_THE_PIPE: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 const PLAIN: &str = "--headless --remote-debugging-pipe --no-startup-window --no-first-run --disable-gpu \
@@ -41,6 +43,13 @@ const NO_WAY_ROUND: [&str; 5] = [
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
 ];
+/// How Chromium says that it cannot confine its pages. Its own advice is to do without.
+const SANDBOX_TROUBLE: [&str; 4] =
+    ["No usable sandbox", "SUID sandbox helper", "Failed to move to new namespace", "sys_chroot"];
+const NO_SANDBOX: &str = "Chromium cannot set up its sandbox, which needs user namespaces. Under systemd, \
+    the owner can allow them with `systemctl edit petasos`: under [Service], RestrictNamespaces=no and \
+    SystemCallFilter=chroot. Where Docker or AppArmor forbids them, run a browser apart and use \
+    /browser connect";
 /// For it to write its cookies.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -58,7 +67,7 @@ impl Chromium {
     ) -> Result<(Self, Arc<Link>), BrowserError> {
         let failed = |error: io::Error| BrowserError::Start(error.to_string());
         let program = settings.program().map_err(BrowserError::Start)?;
-        let folder = scope_folder(&settings.home, scope).join("browser");
+        let folder = scope_folder(&settings.home, scope).join(FOLDER);
         let (lock, downloads) = prepare(&folder)
             .map_err(|error| BrowserError::Start(format!("{}: {error}", folder.display())))?;
         let listener = proxy::listen().await.map_err(failed)?;
@@ -108,6 +117,11 @@ impl Drop for Chromium {
     }
 }
 
+/// Whether `path`, within a home, is the folder of a scope's browser.
+pub(crate) fn is_profile(path: &Path) -> bool {
+    path.ends_with(FOLDER) && path.ancestors().nth(2) == Some(Path::new(SCOPES))
+}
+
 /// Takes the profile for this process, and clears what a killed browser left.
 fn prepare(folder: &Path) -> io::Result<(File, PathBuf)> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -149,13 +163,15 @@ fn writer(pipe: Sender) -> impl Sink<String, Error = io::Error> + Send {
     })
 }
 
-/// The line that best tells why it ended: a fatal one, or else the last.
+/// The line that best tells why it ended: one about its sandbox, a fatal one, or else the last.
 async fn complaint(stderr: Receiver) -> String {
     let (mut stderr, mut bytes, mut kept) = (BufReader::new(stderr), Vec::new(), String::new());
     while let Ok(1..) = (&mut stderr).take(64 << 10).read_until(b'\n', &mut bytes).await {
         let line = text::one_line(&String::from_utf8_lossy(&bytes), 500);
         bytes.clear();
-        if !line.is_empty() && !kept.contains("FATAL") {
+        if SANDBOX_TROUBLE.iter().any(|sign| line.contains(sign)) {
+            kept = NO_SANDBOX.to_owned();
+        } else if !line.is_empty() && !kept.contains("FATAL") && kept != NO_SANDBOX {
             kept = line;
         }
     }

@@ -9,8 +9,8 @@ use super::pool::{Browsers, Visit};
 use super::settings::Settings;
 use crate::domain::{Command, CommandCall, CommandError, Outcome, Scope, text};
 
-const UNGUARDED: &str = "I work in a tab of my own there, and check the address of each page that I open or \
-                         read, but not what a page loads.";
+const UNGUARDED: &str = "I work in a tab of my own there. I check the addresses that it loads, but a hostile \
+                         page can get round that, such as with a WebSocket.";
 
 pub(super) fn command(settings: Arc<Settings>, browsers: Arc<Browsers>) -> Command {
     let run = move |call: &CommandCall| {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::downloads::Downloads;
 use super::link::{BROWSER, Link};
+use super::requests::Requests;
 use super::word;
 use crate::config::Secrets;
 use crate::domain::text;
@@ -34,6 +35,8 @@ pub(super) struct Seen {
     pub(super) notes: Vec<String>,
     pub(super) downloads: Downloads,
     pub(super) accepts_dialogs: bool,
+    /// Only for an attached browser.
+    pub(super) requests: Option<Requests>,
     secrets: Secrets,
 }
 
@@ -79,7 +82,17 @@ impl Seen {
                 self.adopt(link, word(&info["targetId"]), true);
                 self.note("A new tab opened, and is now in use. browser_back closes it.");
             }
-            "Target.attachedToTarget" => self.attached(link, info, word(&about["sessionId"])),
+            "Target.attachedToTarget" => {
+                self.attached(link, info, word(&about["sessionId"]));
+                if about["waitingForDebugger"] == true {
+                    link.tell(word(&about["sessionId"]), "Runtime.runIfWaitingForDebugger", json!({}));
+                }
+            }
+            "Fetch.requestPaused" => {
+                if let Some(requests) = &self.requests {
+                    requests.take_in(link, session, about);
+                }
+            }
             "Target.detachedFromTarget" => {
                 self.frames.retain(|_, session| *session != about["sessionId"]);
                 self.tabs.retain(|tab| tab.session != about["sessionId"]);
@@ -142,8 +155,14 @@ impl Seen {
         if self.tab(&info["targetId"]).is_some_and(|tab| tab.loading) {
             link.tell(session, "Page.setLifecycleEventsEnabled", json!({"enabled": true}));
         }
-        let frames = json!({"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true,
-            "filter": [{"type": "iframe"}]});
+        let frames = if self.requests.is_some() {
+            link.tell(session, "Fetch.enable", json!({"patterns": [{"urlPattern": "http*"}]}));
+            // A frame waits until its requests are held too. Workers then wait as well, so none is filtered out.
+            json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true})
+        } else {
+            json!({"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true,
+                "filter": [{"type": "iframe"}]})
+        };
         link.tell(session, "Target.setAutoAttach", frames);
     }
 

@@ -13,12 +13,14 @@ mod link;
 mod page;
 mod pool;
 mod proxy;
+mod requests;
 mod settings;
 mod snapshot;
 mod tools;
 
 use std::sync::Arc;
 
+pub(crate) use chromium::is_profile;
 pub(crate) use pool::Browsers;
 
 use super::web::FetchError;

@@ -12,6 +12,7 @@ use url::Url;
 use super::chromium::Chromium;
 use super::link::BROWSER;
 use super::page::Page;
+use super::requests::Requests;
 use super::settings::Settings;
 use super::{BrowserError, attach};
 use crate::domain::Scope;
@@ -104,6 +105,9 @@ impl Browsers {
             Some(endpoint) => (None, attach::connect(&endpoint, settings.fetcher.secrets.clone()).await?),
             None => Chromium::start(settings, scope).await.map(|(process, link)| (Some(process), link))?,
         };
+        if process.is_none() {
+            Requests::check_all(link.clone(), settings.fetcher.clone());
+        }
         // A group does not get the logins of the owner's own browser.
         let apart = process.is_none() && *scope != Scope::owner();
         let page = Page::new(link, settings.fetcher.secrets.clone());

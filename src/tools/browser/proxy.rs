@@ -155,10 +155,36 @@ fn user_of(table: &str, from: SocketAddr, to: SocketAddr) -> Option<u32> {
     table.lines().find(|row| row.contains(&wanted))?.split_whitespace().nth(7)?.parse().ok()
 }
 
-#[cfg(all(test, target_endian = "little"))]
+#[cfg(test)]
 mod tests {
-    use super::*;
+    use futures_util::{sink, stream};
 
+    use super::*;
+    use crate::config::{Config, Secrets};
+
+    #[tokio::test]
+    async fn a_page_reaches_a_private_address_only_if_that_is_allowed() {
+        for (allowed, host) in [(false, "127.0.0.1"), (false, "localhost"), (true, "127.0.0.1")] {
+            let inner = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+            let config = Config::for_test(&format!("browser: {{allow_private_urls: {allowed}}}"), "");
+            let link = Link::open(stream::pending(), sink::drain(), Secrets::default());
+            let listener = listen().await.unwrap();
+            let mut browser = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+            tokio::spawn(serve(listener, Arc::new(Settings::from_config(&config)), link.clone()));
+
+            let (lead, port) = ([5, 1, 0, 5, 1, 0, 3, host.len() as u8], inner.local_addr().unwrap().port());
+            browser.write_all(&[&lead[..], host.as_bytes(), &port.to_be_bytes()[..]].concat()).await.unwrap();
+            let mut answers = [0; 12];
+            browser.read_exact(&mut answers).await.unwrap();
+
+            assert_eq!(answers[2..], if allowed { GRANTED } else { DENIED });
+            inner.set_nonblocking(!allowed).unwrap();
+            assert_eq!(inner.accept().is_ok(), allowed);
+            assert_eq!(link.seen.borrow().notes.concat().contains("loopback"), !allowed);
+        }
+    }
+
+    #[cfg(target_endian = "little")]
     #[test]
     fn a_connection_belongs_to_the_user_of_its_calling_end() {
         let table = "0: 0100007F:1000 0100007F:2000 01 0:0 00:0 0   998 0 1\n\
