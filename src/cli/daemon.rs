@@ -137,8 +137,6 @@ impl Daemon<'_> {
                 notify::waiting_for_space();
             }
         };
-        #[cfg(target_os = "linux")]
-        super::unmap::start_up_code();
         tokio::select! {
             started = gateway.start(lock, desk) => started?,
             () = reassure => {}

@@ -42,8 +42,6 @@ mod skills;
 mod slack;
 mod status;
 mod tools;
-#[cfg(target_os = "linux")]
-mod unmap;
 mod usage;
 mod webhook;
 

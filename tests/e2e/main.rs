@@ -44,6 +44,7 @@ mod live;
 mod logs;
 mod mcp;
 mod mcp_serve;
+mod measuring;
 mod media;
 mod memory;
 mod monitoring;
