@@ -25,8 +25,31 @@ use crate::tools::mcp::Servers;
 use crate::tools::studio::{self, Speech};
 use crate::tools::{self, Bench, Registry, Runs};
 
-pub(super) const PLATFORMS: &[Connector] =
-    &[petasos_telegram::CONNECTOR, petasos_discord::CONNECTOR, petasos_slack::CONNECTOR];
+pub(super) const PLATFORMS: &[Connector] = &[
+    petasos_telegram::CONNECTOR,
+    petasos_discord::CONNECTOR,
+    petasos_slack::CONNECTOR,
+    #[cfg(feature = "dingtalk")]
+    petasos_dingtalk::CONNECTOR,
+    #[cfg(feature = "email")]
+    petasos_email::CONNECTOR,
+    #[cfg(feature = "feishu")]
+    petasos_feishu::CONNECTOR,
+    #[cfg(feature = "homeassistant")]
+    petasos_homeassistant::CONNECTOR,
+    #[cfg(feature = "matrix")]
+    petasos_matrix::CONNECTOR,
+    #[cfg(feature = "mattermost")]
+    petasos_mattermost::CONNECTOR,
+    #[cfg(feature = "qq")]
+    petasos_qq::CONNECTOR,
+    #[cfg(feature = "signal")]
+    petasos_signal::CONNECTOR,
+    #[cfg(feature = "sms")]
+    petasos_sms::CONNECTOR,
+    #[cfg(feature = "whatsapp")]
+    petasos_whatsapp::CONNECTOR,
+];
 
 /// All the parts, built from one reading of the configuration. Nothing is running yet.
 pub(super) struct Assembly {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, EventKey, MessageId, UserId};
+use crate::{Address, EventKey, MessageId, SendError, UserId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inbound {
@@ -108,6 +108,23 @@ pub enum DownloadError {
     Interrupted(String),
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<SendError> for DownloadError {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::NotSent(why) | SendError::Unconfirmed(why) => Self::Interrupted(why),
+            SendError::RateLimited(_) => Self::Interrupted(error.to_string()),
+            SendError::Refused(why) | SendError::Unauthorized(why) => Self::Refused(why),
+            SendError::Moved(_) => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl From<std::io::Error> for DownloadError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Refused(format!("it could not be saved: {error}"))
+    }
 }
 
 /// The core, as a receiving adapter sees it.

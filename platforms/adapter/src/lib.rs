@@ -6,11 +6,14 @@
 //! [`Inbound`] values and one [`Outgoing`] part into one request. It does not split, retry,
 //! pace, reconnect or judge who may speak.
 
+mod cache;
+pub mod http;
 mod ids;
 mod inbound;
 pub mod markdown;
 mod outbound;
 mod settings;
+pub mod socket;
 mod split;
 pub mod webhook;
 
@@ -20,12 +23,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use cache::{AccessToken, Cache};
 pub use ids::{AccountId, Address, ChatId, EventKey, MessageId, Platform, ThreadId, UserId};
 pub use inbound::{
     Attachment, ChatKind, Content, DownloadError, Inbound, Intake, MediaKind, NotStored, Post, Quote, Sender,
 };
 pub use outbound::{Button, Capabilities, MenuEntry, Outgoing, OutgoingFile, SendError, Signal, Stage};
-pub use settings::{Connector, Credential, Settings, Unusable};
+pub use settings::{Admission, Connector, Credential, Settings, Unusable};
 pub use split::split;
 
 /// One bot account on one platform. Every request that it makes has a time-out.
@@ -65,9 +69,14 @@ pub trait Adapter: Send + Sync {
     async fn send(&self, to: &Address, part: &Outgoing) -> Result<MessageId, SendError>;
 
     /// Replaces the text and buttons of a sent message. An edit that changes nothing succeeds.
-    async fn edit(&self, to: &Address, message: &MessageId, part: &Outgoing) -> Result<(), SendError>;
+    async fn edit(&self, _to: &Address, _message: &MessageId, _part: &Outgoing) -> Result<(), SendError> {
+        Err(SendError::Refused("this platform cannot edit a message".to_owned()))
+    }
 
-    async fn signal(&self, to: &Address, signal: &Signal) -> Result<(), SendError>;
+    /// A sign that the platform lacks succeeds.
+    async fn signal(&self, _to: &Address, _signal: &Signal) -> Result<(), SendError> {
+        Ok(())
+    }
 
     /// Looks for the message that an earlier attempt at `part` may have left. Called only where
     /// [`Capabilities::read_back`] is set.
@@ -78,12 +87,16 @@ pub trait Adapter: Send + Sync {
     /// Streams an attachment into `file`, and gives up past [`Capabilities::max_download`].
     async fn download(
         &self,
-        attachment: &Attachment,
-        file: &mut tokio::fs::File,
-    ) -> Result<(), DownloadError>;
+        _attachment: &Attachment,
+        _file: &mut tokio::fs::File,
+    ) -> Result<(), DownloadError> {
+        Err(DownloadError::Refused("this platform has no files".to_owned()))
+    }
 
-    /// Shows the commands in the platform's own menu.
-    async fn publish_menu(&self, entries: &[MenuEntry]) -> Result<(), SendError>;
+    /// Shows the commands in the platform's own menu, where a bot can change that.
+    async fn publish_menu(&self, _entries: &[MenuEntry]) -> Result<(), SendError> {
+        Ok(())
+    }
 }
 
 /// Why an adapter stopped receiving. The text names the cause and the fix, and holds no secret.
@@ -101,4 +114,15 @@ pub enum LinkError {
     Rejected(String),
     #[error(transparent)]
     NotStored(#[from] NotStored),
+}
+
+impl From<SendError> for LinkError {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::RateLimited(wait) => Self::RateLimited(wait),
+            SendError::Unauthorized(why) => Self::Rejected(why),
+            SendError::NotSent(why) | SendError::Unconfirmed(why) => Self::Interrupted(why),
+            SendError::Refused(_) | SendError::Moved(_) => Self::Interrupted(error.to_string()),
+        }
+    }
 }

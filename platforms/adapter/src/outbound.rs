@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{ChatId, MediaKind, MessageId};
 
 /// What a platform can do.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
     /// In the unit of [`crate::Adapter::measure`].
     pub max_text: usize,
@@ -24,6 +24,27 @@ pub struct Capabilities {
     pub shows_stages: bool,
     /// In a thread where the bot has answered, it needs no further mention.
     pub follows_threads: bool,
+    /// It has chats of several people, where the bot hears the talk that is not meant for it too.
+    pub groups: bool,
+    /// What was written while the gateway was down still reaches it.
+    pub catches_up: bool,
+}
+
+impl Capabilities {
+    /// Text, one to one. A size of 0 means that no file goes that way.
+    pub const TEXT_ONLY: Self = Self {
+        max_text: 4000,
+        max_download: 0,
+        max_upload: 0,
+        typing_lasts: None,
+        edits: false,
+        buttons: false,
+        read_back: false,
+        shows_stages: false,
+        follows_threads: false,
+        groups: false,
+        catches_up: false,
+    };
 }
 
 /// One message that fits the platform.
@@ -104,6 +125,16 @@ pub enum SendError {
     /// The chat lives on under another id.
     #[error("the chat moved to {0}")]
     Moved(ChatId),
+}
+
+impl SendError {
+    /// For a step that comes before the message itself, which therefore did not arrive.
+    pub fn before_sending(self) -> Self {
+        match self {
+            Self::Unconfirmed(why) => Self::NotSent(why),
+            error => error,
+        }
+    }
 }
 
 impl From<reqwest::Error> for SendError {

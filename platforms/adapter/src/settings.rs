@@ -6,7 +6,7 @@ use reqwest::Proxy;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use crate::Adapter;
+use crate::{Adapter, Capabilities};
 
 /// One platform's part of `config.yaml` and `.env`.
 ///
@@ -55,6 +55,22 @@ pub struct Unusable;
 #[derive(Clone, Copy)]
 pub struct Connector {
     pub name: &'static str,
+    /// As people write it.
+    pub title: &'static str,
+    /// What stands before `_ALLOWED_USERS` and the like, if not the name in capitals.
+    pub prefix: Option<&'static str>,
+    /// The variable of its home channel, if not the prefix and `_HOME_CHANNEL`.
+    pub home_variable: Option<&'static str>,
+    pub admission: Admission,
+    /// Turns an id as people write it in a list into the form in which the adapter reports it.
+    pub user_id: fn(written: &str) -> String,
+    /// Its ids are phone numbers or addresses, and stay out of logs.
+    pub private_ids: bool,
+    /// With the default settings.
+    pub capabilities: Capabilities,
+    /// For the table in the docs: what an outage of the gateway can lose, and what the tests ran against.
+    pub outage_loses: &'static str,
+    pub tested_against: &'static str,
     /// `None` when the platform has no credentials. Opens no connection and loads no certificates.
     pub configure: fn(&dyn Settings) -> Option<Arc<dyn Adapter>>,
     /// What set-up asks for, in this order.
@@ -63,10 +79,42 @@ pub struct Connector {
     pub first_message: fn(bot: &str, code: &str) -> String,
 }
 
+impl Connector {
+    /// What most platforms have in common. Each overrules the rest.
+    pub const USUAL: Self = Self {
+        name: "",
+        title: "",
+        prefix: None,
+        home_variable: None,
+        admission: Admission::Lists,
+        user_id: str::to_owned,
+        private_ids: false,
+        capabilities: Capabilities::TEXT_ONLY,
+        outage_loses: "",
+        tested_against: "A strict fake",
+        configure: |_| None,
+        credentials: &[],
+        first_message: |bot, _| format!("Write to {bot}."),
+    };
+}
+
+/// Who is heard on a platform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// Allowlists and pairing.
+    Lists,
+    /// Those on the allowlist, as guests unless the settings give them a role. Nobody is paired.
+    Mail,
+    /// Whatever the adapter hands over, as a guest unless the settings give a role. No person writes here.
+    Events,
+}
+
 /// A setting without which a platform cannot run.
 pub struct Credential {
     pub key: &'static str,
     pub variable: &'static str,
+    /// Hidden while it is typed.
+    pub secret: bool,
     /// Where to get it, in whole sentences.
     pub hint: &'static str,
 }

@@ -36,16 +36,33 @@ use crate::send::Sender;
 
 pub const CONNECTOR: Connector = Connector {
     name: "discord",
+    title: "Discord",
+    capabilities: Capabilities {
+        max_text: render::MAX_TEXT,
+        max_download: 100 << 20,
+        max_upload: 10 << 20,
+        typing_lasts: Some(Duration::from_secs(10)),
+        edits: true,
+        buttons: true,
+        read_back: true,
+        shows_stages: true,
+        follows_threads: true,
+        groups: true,
+        catches_up: true,
+    },
+    outage_loses: "Slash commands and button presses",
     configure,
     credentials: &[Credential {
         key: "token",
         variable: "DISCORD_BOT_TOKEN",
+        secret: true,
         hint: "At https://discord.com/developers/applications, make an application. On its Bot page,\n\
                turn on Message Content Intent, press Reset Token, and copy the token.",
     }],
     first_message: |_, _| {
         "First add it to a server of yours, with the link on the application's Installation page.".to_owned()
     },
+    ..Connector::USUAL
 };
 
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
@@ -55,15 +72,11 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let account =
         AccountId::new(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>());
     let capabilities = Capabilities {
-        max_text: render::MAX_TEXT,
         max_download: config.max_download,
         max_upload: config.max_upload,
-        typing_lasts: Some(Duration::from_secs(10)),
-        edits: true,
-        buttons: true,
-        read_back: true,
         shows_stages: config.reactions,
         follows_threads: !config.thread_require_mention,
+        ..CONNECTOR.capabilities
     };
     let (api, sender) = (Api::new(config), Sender::default());
     Some(Arc::new(Discord { account, capabilities, api, sender, application: OnceLock::new() }))

@@ -35,26 +35,8 @@ pub use crate::manifest::{SlashCommand, manifest};
 const NAME: &str = "slack";
 pub const CONNECTOR: Connector = Connector {
     name: NAME,
-    configure,
-    credentials: &[
-        Credential {
-            key: "token",
-            variable: "SLACK_BOT_TOKEN",
-            hint: "At https://api.slack.com/apps, create an app from the output of `petasos slack manifest`.\n\
-                   Under Install App, install it, and copy the Bot User OAuth Token (xoxb-…).",
-        },
-        Credential {
-            key: "app_token",
-            variable: "SLACK_APP_TOKEN",
-            hint: "Under Basic Information, App-Level Tokens, make one with connections:write (xapp-…).",
-        },
-    ],
-    first_message: |_, _| "In Slack, the app is under Apps; write in its Messages tab.".to_owned(),
-};
-
-fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
-    let config = Config::read(settings)?;
-    let capabilities = Capabilities {
+    title: "Slack",
+    capabilities: Capabilities {
         max_text: render::MAX_TEXT,
         max_download: files::MAX_SIZE,
         max_upload: files::MAX_SIZE,
@@ -62,8 +44,38 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         edits: true,
         buttons: true,
         read_back: true,
+        shows_stages: true,
+        follows_threads: true,
+        groups: true,
+        catches_up: true,
+    },
+    outage_loses: "Slash commands and button presses",
+    configure,
+    credentials: &[
+        Credential {
+            key: "token",
+            variable: "SLACK_BOT_TOKEN",
+            secret: true,
+            hint: "At https://api.slack.com/apps, create an app from the output of `petasos slack manifest`.\n\
+                   Under Install App, install it, and copy the Bot User OAuth Token (xoxb-…).",
+        },
+        Credential {
+            key: "app_token",
+            variable: "SLACK_APP_TOKEN",
+            secret: true,
+            hint: "Under Basic Information, App-Level Tokens, make one with connections:write (xapp-…).",
+        },
+    ],
+    first_message: |_, _| "In Slack, the app is under Apps; write in its Messages tab.".to_owned(),
+    ..Connector::USUAL
+};
+
+fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
+    let config = Config::read(settings)?;
+    let capabilities = Capabilities {
         shows_stages: config.reactions,
         follows_threads: !config.strict_mention,
+        ..CONNECTOR.capabilities
     };
     let api = Api::new(config);
     Some(Arc::new(Slack { capabilities, api, names: Default::default(), marks: Default::default() }))

@@ -32,15 +32,32 @@ use crate::poll::Poller;
 
 pub const CONNECTOR: Connector = Connector {
     name: "telegram",
+    title: "Telegram",
+    capabilities: Capabilities {
+        max_text: render::MAX_TEXT,
+        max_download: 20 * 1024 * 1024,
+        max_upload: 50 * 1024 * 1024,
+        typing_lasts: Some(Duration::from_secs(5)),
+        edits: true,
+        buttons: true,
+        read_back: false,
+        shows_stages: false,
+        follows_threads: false,
+        groups: true,
+        catches_up: true,
+    },
+    outage_loses: "What is older than 24 hours",
     configure,
     credentials: &[Credential {
         key: "token",
         variable: "TELEGRAM_BOT_TOKEN",
+        secret: true,
         hint: "Send /newbot to https://t.me/BotFather, and copy the token that it gives you.",
     }],
     first_message: |bot, code| {
         format!("Or open https://t.me/{}?start={code} and press Start.", bot.trim_start_matches('@'))
     },
+    ..Connector::USUAL
 };
 
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
@@ -49,15 +66,10 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let account =
         AccountId::new(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>());
     let capabilities = Capabilities {
-        max_text: render::MAX_TEXT,
         max_download: config.max_download(),
         max_upload: config.max_upload(),
-        typing_lasts: Some(Duration::from_secs(5)),
-        edits: true,
-        buttons: true,
-        read_back: false,
         shows_stages: config.reactions,
-        follows_threads: false,
+        ..CONNECTOR.capabilities
     };
     Some(Arc::new(Telegram {
         account,

@@ -3,6 +3,7 @@
 mod browser;
 mod chat;
 mod daemon;
+mod desk;
 pub mod discord;
 mod home;
 pub mod home_assistant;

@@ -5,8 +5,11 @@
 //! surplus table cells) is kept. Nothing here recurses, so depth costs no stack.
 
 mod parse;
+mod plain;
 
 use std::ops::Range;
+
+pub use plain::{Marks, marked, plain};
 
 /// Lists and quotes that are nested deeper show at this depth.
 const MAX_NESTING: usize = 8;

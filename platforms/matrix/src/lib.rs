@@ -1,0 +1,5 @@
+//! The Matrix adapter.
+
+use petasos_adapter::Connector;
+
+pub const CONNECTOR: Connector = Connector { name: "matrix", title: "Matrix", ..Connector::USUAL };
