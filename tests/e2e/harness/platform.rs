@@ -7,34 +7,63 @@ use super::telegram::{Call, Rule};
 use super::wait::Shared;
 use super::{World, eventually};
 
-/// How one platform differs from the next.
+/// How one fake differs from the next, beyond what its connector declares. Build it on [`Facts::USUAL`].
 #[derive(Clone, Copy)]
 pub struct Facts {
     pub name: &'static str,
-    /// The variable and its value.
+    /// The variable and its value. Empty where there is no credential to revoke.
     pub token: (&'static str, &'static str),
     /// The names of the calls that begin a connection, post a text, post a file and fetch one.
+    /// Empty where there is no such call.
     pub connect: &'static str,
     pub send: &'static str,
     pub upload: &'static str,
     pub download: &'static str,
-    pub reads_back: bool,
     /// The setting that stops it from following threads. `None` if it never does.
     pub strict_threads: Option<&'static str>,
+    /// The model gets a person's text with nothing around it, such as a subject.
+    pub verbatim: bool,
+    /// The platform shows nothing for a second send with the same idempotency key.
+    pub drops_repeats: bool,
+    /// The bot may write to someone who has never written to it.
+    pub speaks_first: bool,
+}
+
+impl Facts {
+    pub const USUAL: Self = Self {
+        name: "",
+        token: ("", ""),
+        connect: "",
+        send: "",
+        upload: "",
+        download: "",
+        strict_threads: None,
+        verbatim: true,
+        drops_repeats: false,
+        speaks_first: true,
+    };
 }
 
 /// On every platform, `@pbot` in a text mentions the bot.
 #[async_trait(?Send)]
 pub trait Platform: Send + Sync {
-    /// Configures the world for it, with Ada as the owner and Bob as a member.
+    /// Configures the world for it, with Ada and then Bob on its allowlist. Where there is no list, the
+    /// adapter hands over their events and not Eve's.
     async fn join(world: &mut World) -> Self
     where
         Self: Sized;
     fn facts(&self) -> Facts;
 
     fn in_private(&self, user: User) -> Person;
-    /// The same thread for everyone. The bot did not open it.
-    fn in_thread(&self, user: User) -> Person;
+    /// The same thread for everyone. The bot did not open it. A group where there are no threads,
+    /// and the private chat where there are no groups.
+    fn in_thread(&self, user: User) -> Person {
+        self.in_private(user)
+    }
+    /// As the gateway writes it.
+    fn user_id(&self, user: User) -> String {
+        user.id.to_string()
+    }
     /// As the gateway writes it.
     fn chat_id(&self, place: Place) -> String {
         place.chat.to_string()
@@ -42,8 +71,12 @@ pub trait Platform: Send + Sync {
 
     /// Returns the message's id.
     fn write(&self, user: User, place: Place, text: &str) -> i64;
-    fn attach(&self, user: User, place: Place, name: &str, content: &[u8], caption: &str) -> i64;
-    fn press(&self, user: User, post: &Post, button: &Button);
+    fn attach(&self, _user: User, _place: Place, _name: &str, _content: &[u8], _caption: &str) -> i64 {
+        panic!("nobody can send a file on {}", self.facts().name)
+    }
+    fn press(&self, _user: User, _post: &Post, _button: &Button) {
+        panic!("{} has no buttons", self.facts().name)
+    }
     /// Each call delivers once more what is now the latest event from a person.
     fn last_event(&self) -> Box<dyn Fn()>;
 

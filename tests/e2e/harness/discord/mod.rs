@@ -207,8 +207,8 @@ impl Platform for Discord {
             send: SEND,
             upload: SEND,
             download: "download",
-            reads_back: true,
             strict_threads: Some("discord.thread_require_mention"),
+            ..Facts::USUAL
         }
     }
 

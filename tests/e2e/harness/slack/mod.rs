@@ -164,9 +164,13 @@ impl Platform for Slack {
             send: SEND,
             upload: "files.completeUploadExternal",
             download: "download",
-            reads_back: true,
             strict_threads: Some("slack.strict_mention"),
+            ..Facts::USUAL
         }
+    }
+
+    fn user_id(&self, user: User) -> String {
+        user_id(user)
     }
 
     fn in_private(&self, user: User) -> Person {

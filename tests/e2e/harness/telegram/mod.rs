@@ -169,8 +169,7 @@ impl Platform for Telegram {
             send: "sendMessage",
             upload: "sendDocument",
             download: "getFile",
-            reads_back: false,
-            strict_threads: None,
+            ..Facts::USUAL
         }
     }
 
