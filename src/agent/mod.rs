@@ -33,7 +33,7 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 use dashmap::DashSet;
-use petasos_adapter::Platform;
+use petasos_adapter::{Connector, Platform};
 use tokio::sync::Semaphore;
 
 pub(crate) use asking::ModelNews;
@@ -75,6 +75,7 @@ pub(crate) struct Workshop {
     routing: Option<routing::Routing>,
     instructions: Option<String>,
     channels: channels::Channels,
+    connectors: &'static [Connector],
     compression: compression::Compression,
     budgets: budgets::Budgets,
     delegation: delegation::Settings,
@@ -109,7 +110,7 @@ impl Workshop {
         store: Store,
         tools: Arc<Registry>,
         memory: Arc<Memory>,
-        platforms: &[Platform],
+        connectors: &'static [Connector],
         recall: Recall,
         owner_chat: budgets::OwnerChat,
     ) -> Arc<Self> {
@@ -118,6 +119,8 @@ impl Workshop {
         let steps_variable = config.var::<u64>("PETASOS_MAX_ITERATIONS");
         let idle_limit = config.get::<Duration>("agent.gateway_timeout").unwrap_or(Duration::from_secs(1800));
         let routing = routing::Routing::from_config(config, &models);
+        let platforms: Vec<Platform> =
+            connectors.iter().map(|connector| Platform::new(connector.name)).collect();
         Arc::new_cyclic(|itself| Self {
             store,
             memory,
@@ -136,7 +139,8 @@ impl Workshop {
             personalities: preferences::Personalities::from_config(config),
             prefill: prefill::Prefill::from_config(config),
             routing,
-            channels: channels::Channels::from_config(config, &models, platforms),
+            channels: channels::Channels::from_config(config, &models, &platforms),
+            connectors,
             models,
             redacts: config.get("privacy.redact_pii").unwrap_or(false),
             instructions: config.get("agent.system_prompt"),

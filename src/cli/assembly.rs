@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use petasos_adapter::{Connector, Platform};
+use petasos_adapter::{Connector, Platform, UserId};
 
 use super::{Failure, logging};
 use crate::agent::{DelegateTask, Workshop};
@@ -167,7 +167,7 @@ impl Assembly {
             store,
             registry,
             memory,
-            &platforms,
+            PLATFORMS,
             recall,
             Box::new(move || directory.home()),
         );
@@ -229,6 +229,17 @@ pub(super) fn platform(written: &str) -> Result<Platform, String> {
     let names: Vec<&str> = PLATFORMS.iter().map(|connector| connector.name).collect();
     let known = names.iter().find(|name| name.eq_ignore_ascii_case(written.trim()));
     known.map(Platform::new).ok_or_else(|| format!("the platforms are: {}", names.join(", ")))
+}
+
+pub(super) fn connector(name: &str) -> Option<&'static Connector> {
+    PLATFORMS.iter().find(|connector| connector.name == name)
+}
+
+/// An id as people write it, in the form in which its platform reports it.
+pub(super) fn user_id(platform: &str, written: &str) -> UserId {
+    UserId::new(connector(platform).map_or(str::to_owned as fn(&str) -> String, |it| it.user_id)(
+        written.trim(),
+    ))
 }
 
 /// Reads the name of a platform, or of another way in.

@@ -1,4 +1,5 @@
-//! The log, on stderr and in the gateway's files, with secrets masked. A failed write loses only its line.
+//! The log, on stderr and in the gateway's files, with secrets and private ids masked.
+//! A failed write loses only its line.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -16,7 +17,9 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Registry, reload};
 
+use super::assembly::PLATFORMS;
 use crate::config::{Config, Home, Secrets};
+use crate::domain::platforms::hide_private_ids;
 use crate::gateway::log_files::{self, Limits, MOST_BACKUPS};
 
 #[derive(Clone, Copy, strum::EnumString, strum::VariantNames)]
@@ -131,6 +134,7 @@ impl Write for &Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = String::from_utf8_lossy(bytes);
         let line = self.secrets.mask(&line);
+        let line = hide_private_ids(&line, PLATFORMS);
         let failure = self.files.lock().unwrap_or_else(PoisonError::into_inner).as_mut().and_then(|files| {
             let error = log_files::append(&files.home, files.limits, &line).err();
             let known = std::mem::replace(&mut files.failing, error.is_some());

@@ -43,7 +43,9 @@ impl Command {
                 "Nobody has asked to pair. A stranger who writes to the bot gets a code.",
             ),
             Self::Approve { platform, code } => approve(home, &platform, &code),
-            Self::Revoke { platform, user_id } => revoke(home, &platform, &UserId::new(user_id.trim())),
+            Self::Revoke { platform, user_id } => {
+                revoke(home, &platform, &assembly::user_id(platform.as_str(), &user_id))
+            }
             Self::ClearPending => output::line(format_args!(
                 "Dropped {} pending request(s).",
                 Store::new(home).clear_pending_pairings()?

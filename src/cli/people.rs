@@ -96,8 +96,9 @@ impl Command {
 }
 
 fn account(written: &str) -> Result<Handle, String> {
-    let account: Handle = written.parse()?;
-    assembly::platform(account.platform.as_str()).map(|_| account)
+    let Handle { platform, user } = written.parse()?;
+    let user = assembly::user_id(platform.as_str(), user.as_str());
+    Ok(Handle { platform: assembly::platform(platform.as_str())?, user })
 }
 
 fn listed(accounts: &[Handle]) -> String {

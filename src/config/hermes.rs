@@ -191,6 +191,18 @@ pub(super) const PLATFORMS: &[(&str, &str, &[&str])] = &[
     ("whatsapp_cloud", "WHATSAPP_CLOUD_", &["WHATSAPP_CLOUD_ACCESS_TOKEN"]),
 ];
 
+/// The Cargo feature of a platform that a build can leave out.
+pub(super) fn feature(platform: &str) -> Option<&str> {
+    match platform {
+        "qqbot" => Some("qq"),
+        "whatsapp_cloud" => Some("whatsapp"),
+        "dingtalk" | "email" | "feishu" | "homeassistant" | "matrix" | "mattermost" | "signal" | "sms" => {
+            Some(platform)
+        }
+        _ => None,
+    }
+}
+
 pub(super) fn may_be_under_gateway(name: &str) -> bool {
     UNDER_GATEWAY.split_whitespace().any(|listed| listed == name)
 }

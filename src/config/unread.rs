@@ -91,6 +91,11 @@ impl<'a> Review<'a> {
         let Some((name, section)) = self.names.split_last() else { return UNSUPPORTED.to_owned() };
         let hermes_keys = hermes::keys_in(section);
         if hermes_keys.contains(name) {
+            if matches!(section, [] | ["platforms"] | ["gateway", "platforms"])
+                && let Some(problem) = self.absence(name)
+            {
+                return problem;
+            }
             return UNSUPPORTED.to_owned();
         }
         if name.contains('.') && self.asked.keys.contains(key) {
@@ -123,13 +128,31 @@ impl<'a> Review<'a> {
         places.filter(|place| *place != key).min_by_key(|place| place.len())
     }
 
+    fn has_platform(&self, name: &str) -> bool {
+        self.asked.keys.contains(&format!("platforms.{name}.enabled"))
+    }
+
+    /// How to get a platform that this build lacks, where there is a way.
+    fn absence(&self, platform: &str) -> Option<String> {
+        if platform == "whatsapp" {
+            return Some(
+                "Hermes's WhatsApp bridge is not supported; set up `whatsapp_cloud` instead".to_owned(),
+            );
+        }
+        let feature = hermes::feature(platform).filter(|_| !self.has_platform(platform))?;
+        Some(format!(
+            "this build lacks the platform `{platform}`; build it with the Cargo feature `{feature}`"
+        ))
+    }
+
     /// Most unread variables are there for skills and scripts, and are no problem.
     fn variable_problem(&self, name: &str, variable: &Variable) -> Option<String> {
         if let Some((platform, ..)) = hermes::PLATFORMS.iter().find(|(.., switches)| switches.contains(&name))
+            && !self.has_platform(platform)
         {
             let is_off = matches!(bool::convert(&Value::from_text(&variable.value)), Ok(false));
-            return (!is_off)
-                .then(|| format!("the platform `{platform}` is not supported, so this has no effect"));
+            let unsupported = || format!("the platform `{platform}` is not supported, so this has no effect");
+            return (!is_off).then(|| self.absence(platform).unwrap_or_else(unsupported));
         }
         variable.line?;
         if name == "PETASOS_HOME" {
@@ -140,8 +163,15 @@ impl<'a> Review<'a> {
         if let Some(known) = nearest(name, alike.map(String::as_str)) {
             return Some(format!("unknown variable; did you mean `{known}`?"));
         }
+        // A script's EMAIL_FROM is not meant for a platform that is not in use.
         let supported =
-            hermes::PLATFORMS.iter().filter(|(.., switches)| self.asked.variables.contains(switches[0]));
+            hermes::PLATFORMS.iter().filter(|(platform, _, switches)| match hermes::feature(platform) {
+                Some(_) => {
+                    self.has_platform(platform)
+                        && switches.iter().any(|name| self.config.variables.is_set(name))
+                }
+                None => self.asked.variables.contains(switches[0]),
+            });
         let mut prefixes = supported.map(|(_, prefix, _)| *prefix).chain(OWN_PREFIXES);
         prefixes.any(|prefix| name.starts_with(prefix)).then(|| {
             let alike = self.asked.variables.iter().filter(|known| may_misspell(name, known));

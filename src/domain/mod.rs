@@ -8,6 +8,7 @@ mod ids;
 mod mail;
 mod message;
 mod people;
+pub(crate) mod platforms;
 mod question;
 pub(crate) mod text;
 mod tool;

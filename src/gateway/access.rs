@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use petasos_adapter::{Platform, Sender, UserId};
+use petasos_adapter::{Admission, Connector, Platform, Sender, UserId};
 
 use crate::config::Config;
-use crate::domain::{Handle, Origin, Role, Scope, Speaker};
+use crate::domain::{Handle, Origin, Role, Scope, Speaker, platforms};
 use crate::store::{Pairing, Store, StoreError};
 
 const ANYONE: &str = "*";
@@ -25,8 +25,10 @@ pub(super) struct Access {
 }
 
 /// One platform's rules.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Door {
+    admission: Admission,
+    user_id: fn(&str) -> String,
     /// From the allowlists.
     listed: BTreeMap<String, Role>,
     /// From `access.roles`, which overrules everything else.
@@ -42,12 +44,12 @@ impl Access {
     pub(super) fn from_config(
         config: &Config,
         store: &Store,
-        platforms: &[Platform],
+        connectors: &[Connector],
         in_use: &[&Platform],
     ) -> Self {
-        let mut doors: HashMap<Platform, Door> = platforms
+        let mut doors: HashMap<Platform, Door> = connectors
             .iter()
-            .map(|platform| (platform.clone(), Door::from_config(config, platform)))
+            .map(|connector| (Platform::new(connector.name), Door::from_config(config, connector)))
             .collect();
         for (person, node) in config.node("access.roles").entries() {
             let role =
@@ -56,7 +58,7 @@ impl Access {
                 Some((doors.get_mut(&Platform::new(platform.trim().to_lowercase()))?, user.trim()))
             });
             match (place, role) {
-                (Some((door, user)), Some(role)) => drop(door.assigned.insert(user.to_owned(), role)),
+                (Some((door, user)), Some(role)) => drop(door.assigned.insert((door.user_id)(user), role)),
                 (None, _) => config.warn(
                     "access.roles",
                     format!("{person} is ignored: write a platform and a user id, as in \"telegram:7\""),
@@ -69,6 +71,7 @@ impl Access {
         let owner_named = in_use
             .iter()
             .filter_map(|platform| doors.get(platform))
+            .filter(|door| door.admission != Admission::Events)
             .any(|door| door.named().values().any(|role| *role == Role::Owner));
         Self { store: store.clone(), doors, owner_named }
     }
@@ -163,7 +166,7 @@ impl Access {
             || in_group(&door.guest_chats, ANYONE)
             || group.is_some_and(|chat| in_group(&door.guest_chats, chat));
         let listed = door.listed.get(id).copied();
-        let paired = if listed == Some(Role::Owner) {
+        let paired = if listed == Some(Role::Owner) || door.admission != Admission::Lists {
             None
         } else {
             self.store.paired_role(&account.platform, &account.user)?
@@ -227,6 +230,7 @@ impl Access {
         }
         parts.push(
             match (door.open, door.pairs) {
+                _ if door.admission == Admission::Events => "events are heard as a guest's",
                 (true, _) => "anyone else is a guest",
                 (false, true) => "strangers get a pairing code",
                 (false, false) => "strangers are ignored",
@@ -238,29 +242,50 @@ impl Access {
 }
 
 impl Door {
-    fn from_config(config: &Config, platform: &Platform) -> Self {
-        let section = config.platform(platform.as_str());
-        let prefix = platform.as_str().to_uppercase();
-        let list = |key: &str, suffix: &str| -> Vec<String> {
-            section.get(key, Some(&format!("{prefix}_{suffix}"))).unwrap_or_default()
+    fn from_config(config: &Config, connector: &Connector) -> Self {
+        let (section, admission) = (config.platform(connector.name), connector.admission);
+        let has_people = admission != Admission::Events;
+        let variable = |ending| platforms::variable(connector, ending);
+        let list = |key: &str, ending| -> Vec<String> {
+            has_people.then(|| section.get(key, Some(&variable(ending)))).flatten().unwrap_or_default()
         };
-        let allowlists =
-            [list("allow_from", "ALLOWED_USERS"), config.var("GATEWAY_ALLOWED_USERS").unwrap_or_default()];
+        let ids = |written: Vec<String>| -> Vec<String> {
+            written.into_iter().map(|id| if id == ANYONE { id } else { (connector.user_id)(&id) }).collect()
+        };
         let mut door = Self {
-            group_members: list("group_allow_from", "GROUP_ALLOWED_USERS"),
-            guest_chats: list("group_allowed_chats", "GROUP_ALLOWED_CHATS"),
-            member_roles: list("allowed_roles", "ALLOWED_ROLES"),
-            ..Self::default()
+            admission,
+            user_id: connector.user_id,
+            listed: BTreeMap::new(),
+            assigned: BTreeMap::new(),
+            group_members: ids(list("group_allow_from", "group_allowed_users")),
+            guest_chats: list("group_allowed_chats", "group_allowed_chats"),
+            member_roles: list("allowed_roles", "allowed_roles"),
+            open: true,
+            pairs: false,
         };
+        if !has_people {
+            return door;
+        }
+        let allowlists =
+            [list("allow_from", "allowed_users"), config.var("GATEWAY_ALLOWED_USERS").unwrap_or_default()];
+        let allowlists = allowlists.map(ids);
         for allowlist in &allowlists {
             if let Some(name) = allowlist.iter().find(|name| name.starts_with('@') && !name.contains(':')) {
-                let problem =
-                    format!("{name} matches nobody: list ids, which the log shows when a stranger writes");
-                config.warn(&format!("{prefix}_ALLOWED_USERS"), problem);
+                let source = if connector.private_ids {
+                    "in full"
+                } else {
+                    "which the log shows when a stranger writes"
+                };
+                config.warn(&variable("allowed_users"), format!("{name} matches nobody: list ids, {source}"));
             }
             for (position, name) in allowlist.iter().filter(|name| *name != ANYONE).enumerate() {
-                let role = door.listed.entry(name.clone()).or_insert(Role::Member);
-                *role = if position == 0 { Role::Owner } else { *role };
+                let role = match position {
+                    _ if name.is_empty() => continue,
+                    _ if admission == Admission::Mail => Role::Guest,
+                    0 => Role::Owner,
+                    _ => Role::Member,
+                };
+                door.listed.entry(name.clone()).and_modify(|had| *had = role.max(*had)).or_insert(role);
             }
         }
         let any_list = allowlists
@@ -268,14 +293,19 @@ impl Door {
             .chain([&door.group_members, &door.guest_chats, &door.member_roles])
             .any(|list| !list.is_empty());
         let switches = [
-            section.get("allow_all_users", Some(&format!("{prefix}_ALLOW_ALL_USERS"))),
+            section.get("allow_all_users", Some(&variable("allow_all_users"))),
             config.var::<bool>("GATEWAY_ALLOW_ALL_USERS").filter(|_| !any_list),
         ];
         door.open = switches.contains(&Some(true)) || allowlists.iter().flatten().any(|name| name == ANYONE);
         let everywhere = config.choice("unauthorized_dm_behavior").unwrap_or(Strangers::Pair);
         door.pairs = match section.choice::<Strangers>("unauthorized_dm_behavior", None) {
+            Some(Strangers::Pair) if admission == Admission::Mail => {
+                let problem = "pair has no effect here, since nothing is ever mailed to a stranger";
+                config.warn(&format!("{}.unauthorized_dm_behavior", connector.name), problem);
+                false
+            }
             Some(here) => here == Strangers::Pair,
-            None => everywhere == Strangers::Pair && !any_list,
+            None => everywhere == Strangers::Pair && !any_list && !platforms::is_sparing(connector),
         };
         door
     }

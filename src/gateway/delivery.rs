@@ -53,6 +53,7 @@ impl Gateway {
     /// `None` at shutdown, and when a reload has replaced the adapter.
     async fn deliver(self: &Arc<Self>, link: &Link, chat: &ChatKey, mut delivery: Delivery) -> Option<()> {
         let id = delivery.id;
+        link.fit(&mut delivery.parcel);
         let texts = match delivery.parts.take() {
             Some(texts) => texts,
             None => self.split(link, &delivery).await?,
@@ -163,8 +164,11 @@ impl Gateway {
                 Err(error) => error,
             };
             let mut wait = backoff.wait();
-            let mut setback =
-                Setback { error: error.to_string(), doubtful: delivery.doubtful, not_before: None };
+            let mut setback = Setback {
+                error: link.without_private_ids(error.to_string()),
+                doubtful: delivery.doubtful,
+                not_before: None,
+            };
             match error {
                 SendError::RateLimited(asked) => {
                     wait = wait.max(asked.min(LONGEST_HOLD));

@@ -40,10 +40,11 @@ pub(crate) enum TargetError {
     Guest,
     #[error("\"{written}\" is not a platform{}. Write origin, all, PLATFORM, PLATFORM:CHAT or #NAME", hint(.nearest))]
     UnknownPlatform { written: String, nearest: Option<String> },
-    #[error("{0} is not set up: add its token to .env")]
+    #[error("{0} is not set up: run `petasos gateway setup`, or add its token to .env")]
     NotSetUp(Platform),
-    #[error("{0} has no home channel: send /sethome in the chat that is to be home, or name a chat")]
-    NoHome(String),
+    #[error("{place} has no home channel: send /sethome in the chat that is to be home, {}or name a chat",
+        .variable.as_ref().map(|name| format!("set {name}, ")).unwrap_or_default())]
+    NoHome { place: String, variable: Option<String> },
     #[error("no known chat is called \"{written}\"{}. A chat is known once someone has written to the agent there", hint(.nearest))]
     UnknownName { written: String, nearest: Option<String> },
     #[error("several chats are called \"{written}\": write one of {}", .chats.iter().map(Address::to_string).collect::<Vec<_>>().join(", "))]
@@ -147,7 +148,10 @@ impl View<'_> {
     fn addresses(&self, entry: &str) -> Result<Vec<Address>, TargetError> {
         let mut homes = self.chats.iter().filter(|chat| chat.is_home).map(|chat| &chat.address).peekable();
         let no_home = |place: &str| match self.envelope.speaker.role {
-            Role::Owner => TargetError::NoHome(place.to_owned()),
+            Role::Owner => TargetError::NoHome {
+                place: place.to_owned(),
+                variable: self.directory.homes.variable(&Platform::new(place)),
+            },
             _ => TargetError::OutOfReach,
         };
         if entry.eq_ignore_ascii_case("all") {

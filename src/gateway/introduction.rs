@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use petasos_adapter::{
-    ChatKind, Content, Inbound, Intake, LinkError, NotStored, Outgoing, Platform, SendError,
+    Admission, ChatKind, Content, Inbound, Intake, LinkError, NotStored, Outgoing, Platform, SendError,
 };
 use tokio::sync::mpsc;
 
 use super::link::Link;
-use super::{HomeLock, Setup, home_channel, pairing};
+use super::{HomeLock, Setup, pairing};
 use crate::config::Change;
-use crate::domain::Backoff;
+use crate::domain::{Backoff, platforms};
 use crate::store::{Store, StoreError};
 
 const LONGEST_CHECK: Duration = Duration::from_secs(45);
@@ -76,6 +76,15 @@ impl Bot<'_> {
         Ok(access.admits_anyone(platform, &paired).then(|| access.describe(platform, &paired)))
     }
 
+    /// Where nobody can be paired: what to do if nobody is admitted.
+    pub(crate) fn instead_of_pairing(&self) -> Option<String> {
+        let connector = &self.link.connector;
+        (connector.admission != Admission::Lists).then(|| {
+            let (list, name) = (platforms::variable(connector, "allowed_users"), connector.name);
+            format!("list guests in {list}, or run `petasos people role {name}:ADDRESS owner`")
+        })
+    }
+
     /// Receives until someone sends `code` in private. Other messages are dropped as a stranger's
     /// are, so this is only for a bot without [`Self::people`].
     pub(crate) async fn await_owner(
@@ -118,7 +127,7 @@ impl Bot<'_> {
             change.set(&format!("access.roles.{platform}:{}", user.replace('.', "\\.")), "owner");
         }
         if let Some(chat) = chat {
-            let variable = home_channel::variable(platform);
+            let variable = platforms::home_variable(&self.link.connector);
             change
                 .set(&variable, chat)
                 .unset(&format!("{variable}_THREAD_ID"))

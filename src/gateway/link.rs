@@ -16,7 +16,7 @@ use super::manners::Manners;
 use super::{Gateway, Latest, live};
 use crate::config::Config;
 use crate::conversation::BusyMode;
-use crate::domain::{Backoff, text};
+use crate::domain::{Backoff, Parcel, platforms, text};
 
 /// Refused credentials rarely heal, and some platforms punish those who keep trying.
 const RETRY_REJECTED_AFTER: Duration = Duration::from_secs(5 * 60);
@@ -24,6 +24,7 @@ pub(super) const LONGEST_HOLD: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Link {
     pub(super) platform: Platform,
+    pub(super) connector: Connector,
     pub(super) adapter: Arc<dyn Adapter>,
     pub(super) account: String,
     pub(super) manners: Manners,
@@ -45,7 +46,7 @@ impl Link {
         let section = config.platform(name);
         let enabled = section.get("enabled", None).unwrap_or(true);
         let (manners, live) =
-            (Manners::from_config(&section, name), live::Settings::from_config(config, name));
+            (Manners::from_config(&section, connector), live::Settings::from_config(config, name));
         let busy_mode = config
             .choice(&format!("display.platforms.{name}.busy_input_mode"))
             .or(config.choice("display.busy_input_mode"));
@@ -59,6 +60,7 @@ impl Link {
             };
         Some(Arc::new(Self {
             platform,
+            connector: *connector,
             account: format!("{name}:{}", adapter.account()),
             adapter,
             manners,
@@ -132,6 +134,7 @@ impl Link {
     }
 
     fn fail(&self, state: State, problem: String) {
+        let problem = self.without_private_ids(problem);
         if self.connection.enter(state, Some(problem.clone())) {
             tracing::warn!("{}: {problem}", self.platform);
         }
@@ -139,7 +142,36 @@ impl Link {
     }
 
     pub(super) fn note_error(&self, problem: String) {
-        self.connection.note_error(problem);
+        self.connection.note_error(self.without_private_ids(problem));
+    }
+
+    pub(super) fn without_private_ids(&self, problem: String) -> String {
+        if self.connector.private_ids { platforms::hide_ids(&problem).into_owned() } else { problem }
+    }
+
+    /// Whether only events come from it, so that nobody can answer a question.
+    pub(super) fn is_unattended(&self) -> bool {
+        self.connector.admission == petasos_adapter::Admission::Events
+    }
+
+    /// Leaves a passing notice unsaid where each message counts, and words the buttons where there are none.
+    pub(super) fn fit(&self, parcel: &mut Parcel) {
+        if parcel.quiet && parcel.files.is_empty() && platforms::is_sparing(&self.connector) {
+            parcel.markdown.clear();
+        }
+        if self.adapter.capabilities().buttons {
+            return;
+        }
+        // A question says itself how to answer it in words.
+        let is_answer =
+            |data: &str| ["/approve ", "/deny ", "/answer "].iter().any(|it| data.starts_with(it));
+        let choices: String = (std::mem::take(&mut parcel.buttons).into_iter().flatten())
+            .filter(|button| !is_answer(&button.data) && !self.is_unattended())
+            .map(|button| format!("\n- {}: {}", text::literal(&button.label), text::literal(&button.data)))
+            .collect();
+        if !choices.is_empty() {
+            parcel.markdown.push_str(&format!("\n\nYou can send:\n{choices}"));
+        }
     }
 
     pub(super) fn is_rejected(&self) -> bool {

@@ -1,10 +1,11 @@
 //! When the agent speaks up among others.
 
 use dashmap::DashMap;
-use petasos_adapter::{Address, Post};
+use petasos_adapter::{Address, Connector, Post};
 use regex_lite::{Regex, RegexBuilder};
 
 use crate::config::PlatformConfig;
+use crate::domain::platforms;
 
 /// Two bots that answer each other would never stop.
 const MOST_BOT_TURNS: u8 = 4;
@@ -34,9 +35,9 @@ pub(super) struct Manners {
 }
 
 impl Manners {
-    pub(super) fn from_config(section: &PlatformConfig, platform: &str) -> Self {
-        let variable = |key: &str| format!("{platform}_{key}").to_uppercase();
-        let lists = |keys: [&str; 2]| -> Vec<String> {
+    pub(super) fn from_config(section: &PlatformConfig, connector: &Connector) -> Self {
+        let variable = |key: &str| platforms::variable(connector, key);
+        let lists = |keys: &[&str]| -> Vec<String> {
             keys.iter()
                 .flat_map(|key| section.get::<Vec<String>>(key, Some(&variable(key))).unwrap_or_default())
                 .collect()
@@ -52,9 +53,9 @@ impl Manners {
                 .get("require_mention", Some(&variable("require_mention")))
                 .unwrap_or(true),
             patterns: patterns.collect(),
-            only: lists(["allowed_channels", "allowed_chats"]),
-            ignored: lists(["ignored_channels", "ignored_threads"]),
-            free: lists(["free_response_channels", "free_response_chats"]),
+            only: lists(&["allowed_channels", "allowed_chats", "allowed_rooms"]),
+            ignored: lists(&["ignored_channels", "ignored_threads"]),
+            free: lists(&["free_response_channels", "free_response_chats", "free_response_rooms"]),
             bot_turns: DashMap::new(),
         }
     }

@@ -44,9 +44,9 @@ impl Setup {
         let links: Arc<[Arc<Link>]> =
             connectors.iter().filter_map(|connector| Link::configure(config, connector, running)).collect();
         let in_use: Vec<&Platform> = links.iter().map(|link| &link.platform).collect();
-        let homes = Arc::new(HomeChannels::from_config(config, store, &platforms));
+        let homes = Arc::new(HomeChannels::from_config(config, store, connectors, &links));
         Self {
-            access: Access::from_config(config, store, &platforms, &in_use),
+            access: Access::from_config(config, store, connectors, &in_use),
             keys: KeyRules::from_config(config),
             heartbeat: Heartbeat::from_config(config),
             upkeep: Upkeep::from_config(config),

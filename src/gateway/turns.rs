@@ -291,7 +291,9 @@ impl Audience for Chat<'_> {
     }
 
     fn asking(&self) -> Asking {
-        Asking::Possible
+        let link =
+            self.envelope.origin.as_ref().and_then(|origin| self.gateway.link(&origin.address.platform));
+        if link.is_some_and(|link| link.is_unattended()) { Asking::Impossible } else { Asking::Possible }
     }
 
     fn show(&self, event: Event) {

@@ -3,6 +3,7 @@
 
 mod chatting;
 mod operating;
+mod table;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -28,13 +29,18 @@ macro_rules! platforms {
                 chatting::a_preview_ends_as_the_full_text_once
                 chatting::a_thread_is_followed_with_the_talk_that_was_missed
                 chatting::a_mention_is_needed_only_among_several
+                chatting::a_menu_has_buttons_or_says_what_to_type
                 operating::send_works_without_a_gateway
                 operating::it_works_as_a_home_channel
+                operating::sethome_outlasts_the_gateway
+                operating::setup_checks_its_credentials
                 operating::it_is_in_doctor
                 operating::ids_are_logged_unless_they_are_private
                 operating::its_trouble_leaves_another_platform_alone
             }
         })*
+
+        const CONNECTORS: &[Connector] = &[$($(#[$feature])* $connector),*];
 
         /// The first `count` platforms.
         async fn join(world: &mut World, count: usize) -> Vec<Subject> {

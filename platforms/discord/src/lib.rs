@@ -50,7 +50,7 @@ pub const CONNECTOR: Connector = Connector {
         groups: true,
         catches_up: true,
     },
-    outage_loses: "Slash commands and button presses",
+    outage_loses: "A first-ever DM, slash commands, button presses, edits, and threads archived since",
     configure,
     credentials: &[Credential {
         key: "token",

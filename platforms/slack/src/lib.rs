@@ -49,7 +49,7 @@ pub const CONNECTOR: Connector = Connector {
         groups: true,
         catches_up: true,
     },
-    outage_loses: "Slash commands and button presses",
+    outage_loses: "Slash commands, button presses, edits, and more than 1,000 posts in one chat",
     configure,
     credentials: &[
         Credential {

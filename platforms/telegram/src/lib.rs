@@ -46,7 +46,7 @@ pub const CONNECTOR: Connector = Connector {
         groups: true,
         catches_up: true,
     },
-    outage_loses: "What is older than 24 hours",
+    outage_loses: "Messages older than 24 hours, and button presses",
     configure,
     credentials: &[Credential {
         key: "token",

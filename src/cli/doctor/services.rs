@@ -26,13 +26,13 @@ pub(super) async fn all(assembly: &Assembly, config: &Config) -> Vec<Verdict> {
     );
     let none = assembly.gateway.platforms().next().is_none().then(|| {
         let variables =
-            PLATFORMS.iter().filter_map(|connector| Some(connector.credentials.first()?.variable));
+            PLATFORMS.iter().take(3).filter_map(|connector| Some(connector.credentials.first()?.variable));
         let variables = variables.collect::<Vec<_>>().join(", ");
         // A gateway can live on webhooks alone.
         let status = if assembly.webhooks.enabled { Status::Warn } else { Status::Fail };
         status.of(
             "platforms",
-            format_args!("none is set up: run `petasos gateway setup`, or set one of {variables}"),
+            format_args!("none is set up: run `petasos gateway setup`, or set a token such as {variables}"),
         )
     });
     [model]
@@ -70,8 +70,9 @@ async fn platform(assembly: &Assembly, config: &Config, connector: &Connector) -
     Some(match (bot.identify().await, bot.people()) {
         (Err(error), _) => Status::Fail.of(name, error),
         (Ok(bot), Ok(Some(people))) => Status::Ok.of(name, format_args!("{bot}; {people}")),
-        (Ok(bot), Ok(None)) => {
-            Status::Warn.of(name, format_args!("{bot} lets nobody in yet: run `petasos gateway setup`"))
+        (Ok(called), Ok(None)) => {
+            let remedy = bot.instead_of_pairing().unwrap_or("run `petasos gateway setup`".to_owned());
+            Status::Warn.of(name, format_args!("{called} lets nobody in yet: {remedy}"))
         }
         // The database has a check of its own.
         (Ok(bot), Err(_)) => Status::Ok.of(name, bot),

@@ -192,7 +192,7 @@ impl Import {
             (Some(place), _) => {
                 let (hold, Place { envelope, key, .. }) = (place.private_hold(), place);
                 let is_alone = envelope.origin.is_some_and(|origin| !origin.is_group())
-                    || key.as_str().rsplit(':').next() == Some(envelope.speaker.id.as_str());
+                    || key.as_str().ends_with(&format!(":{}", envelope.speaker.id));
                 ((envelope.scope, key, hold), is_alone.then(|| envelope.speaker.handle()))
             }
             (None, Some(parent)) => (parent, None),

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind;
 
 use chrono::Utc;
-use petasos_adapter::{Address, ChatId, ChatKind, MessageId, Platform, ThreadId, UserId};
+use petasos_adapter::{Address, Admission, ChatId, ChatKind, MessageId, Platform, ThreadId, UserId};
 use serde_json::{Value, json};
 
 use super::{Assembly, Failure, Import, time, word};
-use crate::cli::assembly::PLATFORMS;
+use crate::cli::assembly::{connector, user_id};
 use crate::domain::{Envelope, Handle, Origin, Role, Scope, SessionKey, Speaker, Timestamp};
 use crate::gateway::Setup;
 use crate::store::{KnownChat, Store};
@@ -107,6 +107,7 @@ impl<'a> Places<'a> {
         };
         let user =
             user.or_else(|| is_private.then(|| fact("user_id").unwrap_or(chat.clone()))).unwrap_or_default();
+        let user = if user.is_empty() { user } else { user_id(&platform, &user).to_string() };
         let (kind, chat) = match (&*platform, fact("parent_chat_id")) {
             _ if is_private => (ChatKind::Dm, chat),
             // Hermes does not note which threads are private. The next post in one that is not will tell.
@@ -147,7 +148,7 @@ impl<'a> Places<'a> {
 }
 
 pub(super) fn is_supported(platform: &str) -> bool {
-    PLATFORMS.iter().any(|connector| connector.name == platform)
+    connector(platform).is_some()
 }
 
 impl Import {
@@ -180,9 +181,14 @@ impl Import {
             for (user, entry) in people.unwrap_or_default().as_object().into_iter().flatten() {
                 let (at, name) =
                     (time(&entry["approved_at"]).unwrap_or_else(Utc::now), word(&entry["user_name"]));
-                match is_supported(platform) {
-                    true => approved.push((at, Platform::new(platform), UserId::new(user.trim()), name)),
-                    false => self
+                match connector(platform).map(|connector| connector.admission) {
+                    Some(Admission::Lists) => {
+                        approved.push((at, Platform::new(platform), user_id(platform, user), name))
+                    }
+                    Some(_) => {
+                        self.report.left(format!("the pairing of {platform}:{user}: use an allowlist there"))
+                    }
+                    None => self
                         .report
                         .left(format!("the pairing of {platform}:{user}: petasos lacks that platform")),
                 }
@@ -224,8 +230,10 @@ impl Import {
                 _ => (origin.chat_name.clone(), scope.clone()),
             };
             let chat = KnownChat { address: origin.address.clone(), scope, name };
-            // Only on Telegram is a private chat's id, which stands in for an unknown speaker's, also theirs.
+            // A private chat's id stands in for an unknown speaker's. It is theirs only on Telegram, and
+            // where it is a number or an address.
             let is_named = speaker.platform.as_str() == "telegram"
+                || connector(speaker.platform.as_str()).is_some_and(|connector| connector.private_ids)
                 || speaker.id.as_str() != origin.address.chat.as_str();
             let account = (!origin.is_group() && is_named).then(|| speaker.handle());
             self.report.tell("chats", &origin.address, self.store.import_chat(&chat, account, first_seen)?);

@@ -98,11 +98,11 @@ impl Installer for Page {
         });
         let platforms = PLATFORMS.iter().map(|connector| {
             let credentials = connector.credentials.iter().map(|credential| {
-                let secret = Secrets::is_secret(credential.variable, "");
-                json!({"variable": credential.variable, "hint": credential.hint, "secret": secret})
+                json!({"variable": credential.variable, "hint": credential.hint, "secret": credential.secret})
             });
             let connected = running.iter().any(|name| name == connector.name);
-            json!({"name": connector.name, "connected": connected, "credentials": credentials.collect::<Value>()})
+            let credentials: Value = credentials.collect();
+json!({"name": connector.name, "title": connector.title, "connected": connected, "credentials": credentials})
         });
         Ok(json!({"providers": providers.collect::<Value>(), "platforms": platforms.collect::<Value>()}))
     }
@@ -117,8 +117,7 @@ impl Installer for Page {
 
     fn connect_bot(&self, mut choice: BotChoice, running: &[String]) -> Result<(), String> {
         let wanted = assembly::platform(&choice.platform)?;
-        let connector =
-            PLATFORMS.iter().find(|known| known.name == wanted.as_str()).ok_or("no such platform")?;
+        let connector = assembly::connector(wanted.as_str()).ok_or("no such platform")?;
         let given =
             connector.credentials.iter().map(|credential| choice.credentials.remove(credential.variable));
         let given: Vec<String> = given.map(Option::unwrap_or_default).collect();
@@ -128,8 +127,9 @@ impl Installer for Page {
             let setup = platform::gateway(&*wizard.trial(&change)?);
             // The gateway already receives for a platform that is running, and two cannot.
             let is_running = running.iter().any(|name| name == connector.name);
-            let people =
-                platform::bot(&setup, connector)?.people()?.or(is_running.then(|| NOBODY.to_owned()));
+            let bot = platform::bot(&setup, connector)?;
+            let unpaired = bot.instead_of_pairing().map(|remedy| format!("Nobody is let in yet: {remedy}."));
+            let people = bot.people()?.or(unpaired).or(is_running.then(|| NOBODY.to_owned()));
             if people.is_some() {
                 wizard.save(&change)?;
             }

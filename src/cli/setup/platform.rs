@@ -8,7 +8,7 @@ use secrecy::SecretString;
 
 use super::{Failure, Wizard, menu, pick};
 use crate::cli::assembly::{self, PLATFORMS};
-use crate::config::{Change, Config, Secrets};
+use crate::config::{Change, Config};
 use crate::domain::text::one_line;
 use crate::gateway::{Bot, HomeLock, LockError, OwnerCode, Setup, Waiting};
 use crate::store::Store;
@@ -40,7 +40,11 @@ pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Fai
     let (change, name) = credentials(wizard, connector, flags.token).await?;
     let setup = gateway(&*wizard.trial(&change)?);
     let bot = bot(&setup, connector)?;
-    let (owner, chat) = (flags.owner.as_deref().map(str::trim), flags.home_channel.as_deref().map(str::trim));
+    let owner = flags.owner.as_deref().map(|id| (connector.user_id)(id.trim()));
+    let (owner, chat) = (owner.as_deref(), flags.home_channel.as_deref().map(str::trim));
+    if flags.pair && bot.instead_of_pairing().is_some() {
+        return Err(Failure::Usage(format!("nobody is paired on {}: leave out --pair", connector.title)));
+    }
     if owner.is_some_and(|id| {
         id.is_empty() || id == "*" || id.starts_with('@') && !id.contains(':') || id.contains(' ')
     }) {
@@ -49,7 +53,7 @@ pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Fai
         ));
     }
     if chat.is_some_and(|chat| !bot.is_chat(chat)) {
-        return Err(Failure::Usage(format!("--home-channel takes the id of a chat on {}", connector.name)));
+        return Err(Failure::Usage(format!("--home-channel takes the id of a chat on {}", connector.title)));
     }
     let mut change = change;
     bot.appoint(&mut change, owner, chat);
@@ -59,6 +63,9 @@ pub(super) async fn run(wizard: &Wizard<'_>, mut flags: Flags) -> Result<(), Fai
     match (owner, bot.people()?) {
         (Some(owner), _) => wizard.say(format_args!("✓ {}:{owner} is an owner.", connector.name)),
         (None, Some(people)) => wizard.say(format_args!("Who may write to it stays as it is: {people}.")),
+        (None, None) if let Some(remedy) = bot.instead_of_pairing() => {
+            wizard.say(format_args!("Nobody is let in yet: {remedy}."))
+        }
         (None, None) if wizard.asks || flags.pair => {
             meet_owner(wizard, connector, &bot, &name, chat.is_none()).await?
         }
@@ -82,15 +89,16 @@ pub(super) fn bot<'s>(setup: &'s Setup, connector: &Connector) -> Result<Bot<'s>
 
 async fn choose(wizard: &Wizard<'_>, flag: &mut Option<String>) -> Result<&'static Connector, Failure> {
     let names: Vec<&str> = PLATFORMS.iter().map(|connector| connector.name).collect();
+    let titles: Vec<&str> = PLATFORMS.iter().map(|connector| connector.title).collect();
     let in_use = gateway(&*wizard.current()?).platforms().next().map(ToString::to_string);
     let usual = in_use.as_deref().or(names.first().copied().filter(|_| wizard.asks));
     if flag.is_none() {
-        wizard.explain(format_args!("\nWhere will you talk to it?\n{}", menu(&names)));
+        wizard.explain(format_args!("\nWhere will you talk to it?\n{}", menu(&titles)));
     }
     loop {
         let typed = wizard.answer(flag, "Platform", usual.unwrap_or_default()).await?;
         let wanted = if wizard.asks { "Type" } else { "give --platform with" };
-        match pick(&names, &typed) {
+        match pick(&names, &typed).or_else(|| pick(&titles, &typed)) {
             Some(index) => return Ok(&PLATFORMS[index]),
             None => wizard.setback(Failure::Usage(format!("{wanted} one of: {}", names.join(", "))))?,
         }
@@ -123,13 +131,15 @@ pub(super) async fn credentials(
     }
     for (position, credential) in connector.credentials.iter().enumerate() {
         let (variable, mut flag) = (credential.variable, given.next());
-        let current: Option<SecretString> = section.get(credential.key, Some(variable));
         if flag.is_none() {
             wizard.explain(credential.hint);
         }
         loop {
-            let value = match Secrets::is_secret(variable, "") {
-                true => wizard.secret(flag.take(), variable, current.as_ref()).await?,
+            let value = match credential.secret {
+                true => {
+                    let current: Option<SecretString> = section.get(credential.key, Some(variable));
+                    wizard.secret(flag.take(), variable, current.as_ref()).await?
+                }
                 false => {
                     let usual: String = section.get(credential.key, Some(variable)).unwrap_or_default();
                     Some(wizard.answer(&mut flag, variable, &usual).await?).filter(|value| !value.is_empty())
@@ -147,18 +157,21 @@ pub(super) async fn credentials(
                 continue;
             };
             change.set(variable, value);
-            let is_last = position + 1 == connector.credentials.len();
+            let to_come = &connector.credentials[position + 1..];
             let check = async {
                 let setup = gateway(&*wizard.trial(&change)?);
                 match bot(&setup, connector) {
                     Ok(bot) => bot.identify().await.map_err(|error| Failure::Other(error.to_string())),
                     // Too few to try yet.
-                    Err(_) if !is_last => Ok(String::new()),
+                    Err(_) if !to_come.is_empty() => Ok(String::new()),
                     Err(unusable) => Err(unusable),
                 }
             };
             match check.await {
                 Ok(found) => break name = found,
+                Err(problem) if to_come.iter().any(|later| problem.to_string().contains(later.variable)) => {
+                    break;
+                }
                 Err(problem) => wizard.setback(problem)?,
             }
         }

@@ -27,6 +27,7 @@ impl Spool {
     pub(super) fn copy(&self, source: File, limit: u64) -> Result<PathBuf, String> {
         let size = source.metadata().map_err(|error| error.to_string())?.len();
         match size {
+            _ if limit == 0 => Err("this platform takes no files from a bot".to_owned()),
             0 => Err("it is empty".to_owned()),
             _ if size > limit => Err(format!(
                 "it has {}, and this platform lets a bot send {}",

@@ -318,3 +318,17 @@ pub async fn a_mention_is_needed_only_among_several(world: &mut World, platform:
     }
     assert_eq!(world.model.calls(), 2);
 }
+
+pub async fn a_menu_has_buttons_or_says_what_to_type(world: &mut World, platform: &Subject) {
+    platform.make_ada_the_owner(world);
+    world.connect().await;
+
+    let menu = platform.in_private(ADA).asks("/reasoning").await;
+
+    if platform.connector.admission == Admission::Events {
+        menu.has("echo: ");
+    } else {
+        assert_eq!(menu.buttons.is_empty(), !platform.can.buttons, "{menu:?}");
+        assert!(platform.can.buttons || menu.mentions("/reasoning high"), "{menu:?}");
+    }
+}

@@ -1,5 +1,6 @@
 //! What the operator can count on.
 
+use petasos_adapter::Admission;
 use serde_json::Value;
 
 use super::Subject;
@@ -48,6 +49,39 @@ pub async fn it_works_as_a_home_channel(world: &mut World, platform: &Subject) {
 
     ada.hears_up_to("Disk full").await;
     world.daemon.log().lacks(&variable);
+}
+
+/// Where no person writes, no chat becomes home by itself.
+pub async fn sethome_outlasts_the_gateway(world: &mut World, platform: &Subject) {
+    platform.make_ada_the_owner(world);
+    world.connect().await;
+    let (ada, send) = (platform.in_thread(ADA), ["send", "-t", platform.connector.name, "Disk full"]);
+    if platform.connector.admission == Admission::Events {
+        platform.chats(&ada, "Hello").await;
+        world.cli(&send).await.stderr.has("has no home channel");
+        return;
+    }
+    ada.asks(&platform.addressed("/sethome")).await.has("now the home channel");
+    world.daemon.stop().await;
+
+    world.cli(&send).await.success();
+
+    ada.hears("Disk full").await;
+}
+
+pub async fn setup_checks_its_credentials(world: &mut World, platform: &Subject) {
+    let (name, ada) = (platform.connector.name, platform.user_id(ADA));
+    let setup = ["gateway", "setup", "--platform", name, "--owner", &ada];
+
+    world.cli(&setup).await.success();
+
+    let people = world.cli(&["people", "list", "--json"]).await.list();
+    let is_ada = |person: &&Value| person["account"] == format!("{name}:{ada}");
+    assert_eq!(people.iter().find(is_ada).unwrap()["role"], "owner");
+    if let Some((variable, revoked)) = revoked(platform) {
+        world.home.set_env(variable, &revoked);
+        world.cli(&setup).await.exits(1).has(variable).lacks(&revoked);
+    }
 }
 
 pub async fn it_is_in_doctor(world: &mut World, platform: &Subject) {

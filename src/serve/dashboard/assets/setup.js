@@ -12,7 +12,7 @@ import { button, copyButton, every, loaded, messageOf, note, waiting } from "./w
 /** @import { Child } from "./dom.js" */
 /** @typedef {{name: string, key_variable: string | null, has_key: boolean}} Provider */
 /** @typedef {{variable: string, hint: string, secret: boolean}} Credential */
-/** @typedef {{name: string, connected: boolean, credentials: Credential[]}} Platform */
+/** @typedef {{name: string, title: string, connected: boolean, credentials: Credential[]}} Platform */
 /** @typedef {{model: string | null, providers: Provider[], platforms: Platform[]}} Setup */
 /**
  * @typedef {{state: "waiting", bot: string, code: string, how: string, note: string | null}
@@ -104,7 +104,7 @@ class Wizard {
     const { platforms } = this.state;
     const details = h("div", "stack");
     /** @type {[string, string][]} */
-    const choices = platforms.map(({ name, connected }) => [name, spoken(name) + (connected ? " (connected)" : "")]);
+    const choices = platforms.map(({ name, title, connected }) => [name, title + (connected ? " (connected)" : "")]);
     const choice = select("Platform", choices, platforms.find(({ connected }) => !connected)?.name ?? "", adapt);
     function adapt() {
       const credentials = platforms.find(({ name }) => name === choice.value)?.credentials ?? [];
