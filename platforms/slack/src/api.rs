@@ -1,21 +1,15 @@
 //! The Web API: one request, its classified outcome, and the workspace that a chat belongs to.
 
-use std::time::Duration;
-
-use petasos_adapter::{LinkError, SendError};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+use petasos_adapter::http::{Answer, Http};
+use petasos_adapter::{Cache, LinkError, SendError};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
-use crate::Cache;
 use crate::config::Config;
 
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_ANSWER: usize = 16 << 20;
 pub(crate) const ADD_SCOPES: &str = "paste the output of `petasos slack manifest` under App Manifest at api.slack.com/apps, and reinstall the app";
 pub(crate) const MAKE_APP_TOKEN: &str = "create one with the scope connections:write under Basic Information at api.slack.com/apps; it starts with xapp-";
 
@@ -83,29 +77,7 @@ impl Failure {
 
     /// For a step that comes before the message itself, which therefore did not arrive.
     pub fn before_sending(self) -> SendError {
-        match self.error {
-            SendError::Unconfirmed(why) => SendError::NotSent(why),
-            error => error,
-        }
-    }
-}
-
-pub(crate) struct Answer {
-    pub headers: HeaderMap,
-    body: Vec<u8>,
-}
-
-impl Answer {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, SendError> {
-        let unreadable = |_| SendError::Unconfirmed("Slack's answer is unreadable".to_owned());
-        serde_json::from_slice(&self.body).map_err(unreadable)
-    }
-
-    /// The string at a JSON pointer.
-    pub fn text(&self, pointer: &str) -> Result<String, SendError> {
-        let body: Value = self.parse()?;
-        let text = body.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
-        text.ok_or_else(|| SendError::Unconfirmed(format!("Slack's answer lacks {pointer}")))
+        self.error.before_sending()
     }
 }
 
@@ -118,32 +90,14 @@ struct Verdict {
 
 pub(crate) struct Api {
     pub config: Config,
-    client: OnceCell<Client>,
+    pub http: Http,
     routes: Cache<Route>,
 }
 
 impl Api {
-    pub fn new(config: Config) -> Self {
-        Self { config, client: OnceCell::new(), routes: Cache::default() }
-    }
-
-    pub async fn client(&self) -> Result<&Client, SendError> {
-        let build = async || {
-            let loopback = self.config.is_loopback();
-            let builder = Client::builder()
-                // A WebSocket upgrade needs it, and a stalled request then holds up no other.
-                .http1_only()
-                .redirect(redirect::Policy::none())
-                .connect_timeout(TIMEOUT / 2)
-                .pool_idle_timeout(Duration::from_secs(30))
-                .pool_max_idle_per_host(4)
-                .tls_built_in_root_certs(!(loopback && self.config.method_url("").starts_with("http:")));
-            let builder = if loopback { builder.no_proxy() } else { builder };
-            // Building reads the system's certificates from disk.
-            let built = tokio::task::spawn_blocking(|| builder.build()).await;
-            Ok(built.map_err(|error| SendError::NotSent(error.to_string()))??)
-        };
-        self.client.get_or_try_init(build).await
+    pub fn new(config: Config) -> Option<Self> {
+        let http = Http::new("Slack", config.base()?);
+        Some(Self { config, http, routes: Cache::default() })
     }
 
     pub fn bots(&self) -> impl Iterator<Item = Caller> + use<> {
@@ -160,12 +114,12 @@ impl Api {
 
     /// Methods that read take no JSON.
     pub async fn get(&self, caller: Caller, method: &str, query: &[(&str, &str)]) -> Result<Answer, Failure> {
-        let request = self.client().await?.get(self.config.method_url(method)).query(query);
+        let request = self.http.request(Method::GET, self.http.url(&[method])).await?.query(query);
         self.exchange(caller, method, request).await
     }
 
     pub async fn post(&self, caller: Caller, method: &str, body: &impl Serialize) -> Result<Answer, Failure> {
-        let request = self.client().await?.post(self.config.method_url(method));
+        let request = self.http.request(Method::POST, self.http.url(&[method])).await?;
         let request = request.header(CONTENT_TYPE, "application/json; charset=utf-8").json(body);
         self.exchange(caller, method, request).await
     }
@@ -176,21 +130,16 @@ impl Api {
         method: &str,
         request: RequestBuilder,
     ) -> Result<Answer, Failure> {
-        let mut response = self.authorize(caller, request).timeout(TIMEOUT).send().await?;
-        let mut answer = Answer { headers: std::mem::take(response.headers_mut()), body: Vec::new() };
-        let seconds = answer.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let rate_limited = SendError::RateLimited(Duration::from_secs(seconds.unwrap_or(1).min(3600)));
-        match response.status() {
+        let answer = self.http.exchange(self.authorize(caller, request)).await?;
+        let rate_limited = SendError::RateLimited(answer.wait());
+        match answer.status {
             StatusCode::TOO_MANY_REQUESTS => return Err(rate_limited.into()),
             status if status.is_server_error() => {
                 return Err(SendError::Unconfirmed(format!("the server answered {status}")).into());
             }
             _ => {}
         }
-        while let Some(chunk) = response.chunk().await?.filter(|_| answer.body.len() < MAX_ANSWER) {
-            answer.body.extend_from_slice(&chunk);
-        }
-        let verdict: Verdict = answer.parse().map_err(|error| match response.status() {
+        let verdict: Verdict = answer.parse().map_err(|error| match answer.status {
             status if status.is_success() => error,
             status => {
                 SendError::NotSent(format!("the server answered {status}; check base_url and any proxy"))

@@ -4,7 +4,7 @@ use petasos_adapter::{AccountId, Settings};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use slack_morphism::SlackClientHttpApiUri;
-use url::{Host, Url};
+use url::Url;
 
 const FILE_HOSTS: [&str; 2] = ["files.slack.com", "files-origin.slack.com"];
 
@@ -60,17 +60,8 @@ impl Config {
         AccountId::new(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>())
     }
 
-    pub fn method_url(&self, method: &str) -> String {
-        let base = self.base_url.as_ref().map_or(SlackClientHttpApiUri::SLACK_API_URI_STR, Url::as_str);
-        format!("{base}/{method}")
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        match self.base_url.as_ref().and_then(Url::host) {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        }
+    pub fn base(&self) -> Option<Url> {
+        self.base_url.clone().or_else(|| SlackClientHttpApiUri::SLACK_API_URI_STR.parse().ok())
     }
 
     /// Whether to follow the API to a socket or an upload at `url`. No token goes there.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use petasos_adapter::http::string;
 use petasos_adapter::{Address, Attachment, DownloadError, MediaKind, MessageId, OutgoingFile, SendError};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use reqwest::{Body, Response, StatusCode};
@@ -14,7 +15,6 @@ use tokio_util::io::ReaderStream;
 use url::Url;
 
 use crate::api::{ADD_SCOPES, Api, Caller, Failure};
-use crate::inbound::string;
 
 pub(crate) const MAX_SIZE: u64 = 1_000_000_000;
 const STALL: Duration = Duration::from_secs(60);
@@ -60,8 +60,11 @@ async fn store(api: &Api, bot: Caller, file: &OutgoingFile) -> Result<String, Fa
     let query = [("filename", file.name.as_str()), ("length", &size.to_string())];
     let slot = api.get(bot, "files.getUploadURLExternal", &query).await?;
     let url = Url::parse(&slot.text("/upload_url")?).ok().filter(|url| api.config.may_visit(url));
-    let request =
-        api.client().await?.post(url.ok_or_else(|| refused("was to go to an address that is not allowed"))?);
+    let request = api
+        .http
+        .client()
+        .await?
+        .post(url.ok_or_else(|| refused("was to go to an address that is not allowed"))?);
     let request = request.header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, size);
     let body = Body::wrap_stream(ReaderStream::with_capacity(content, 64 << 10));
     match request.body(body).timeout(patience(size)).send().await?.status() {
@@ -102,19 +105,17 @@ pub(crate) async fn download(
 ) -> Result<(), DownloadError> {
     let within_limit = |size| if size > MAX_SIZE { Err(DownloadError::TooLarge(MAX_SIZE)) } else { Ok(()) };
     let stalled = |_| DownloadError::Interrupted("the download stalled".to_owned());
-    let not_saved = |error| DownloadError::Refused(format!("could not save it: {error}"));
     within_limit(attachment.size.unwrap_or(0))?;
-    let mut response =
-        timeout(STALL, fetch(api, attachment)).await.map_err(stalled)?.map_err(download_error)?;
+    let mut response = timeout(STALL, fetch(api, attachment)).await.map_err(stalled)??;
     let mut received = 0;
     loop {
         let chunk = timeout(STALL, response.chunk()).await.map_err(stalled)?;
-        let Some(chunk) = chunk.map_err(|error| download_error(error.into()))? else { break };
+        let Some(chunk) = chunk.map_err(SendError::from)? else { break };
         received += chunk.len() as u64;
         within_limit(received)?;
-        file.write_all(&chunk).await.map_err(not_saved)?;
+        file.write_all(&chunk).await?;
     }
-    file.flush().await.map_err(not_saved)
+    Ok(file.flush().await?)
 }
 
 async fn fetch(api: &Api, attachment: &Attachment) -> Result<Response, SendError> {
@@ -132,7 +133,7 @@ async fn fetch(api: &Api, attachment: &Attachment) -> Result<Response, SendError
     let url = url.filter(|url| api.config.may_download(url));
     let mut url = url.ok_or_else(|| SendError::Refused("it is not on Slack's file servers".to_owned()))?;
     for _ in 0..=MAX_REDIRECTS {
-        let request = api.client().await?.get(url.clone()).timeout(patience(MAX_SIZE));
+        let request = api.http.client().await?.get(url.clone()).timeout(patience(MAX_SIZE));
         let response = api.authorize(bot, request).send().await?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let is_sign_in = header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"))
@@ -154,12 +155,4 @@ async fn fetch(api: &Api, attachment: &Attachment) -> Result<Response, SendError
     Err(SendError::Refused(format!(
         "Slack did not hand it over. If the app lacks the scope files:read, {ADD_SCOPES}"
     )))
-}
-
-fn download_error(error: SendError) -> DownloadError {
-    match error {
-        SendError::Refused(why) | SendError::Unauthorized(why) => DownloadError::Refused(why),
-        SendError::NotSent(why) | SendError::Unconfirmed(why) => DownloadError::Interrupted(why),
-        SendError::RateLimited(_) | SendError::Moved(_) => DownloadError::Interrupted(error.to_string()),
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use petasos_adapter::http::string;
 use petasos_adapter::{
     Address, ChatId, ChatKind, Content, EventKey, Inbound, MessageId, NotStored, Platform, Post, Quote,
     Sender, ThreadId, UserId,
@@ -16,10 +17,6 @@ use crate::{files, manifest, text};
 const MAX_LOOKUPS: usize = 20;
 /// The rest are joins, pins and the like.
 const SPOKEN_SUBTYPES: [&str; 4] = ["bot_message", "file_share", "me_message", "thread_broadcast"];
-
-pub(crate) fn string<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
 
 /// `edit` is the time of the edit that this event reports.
 pub(crate) fn key(channel: &str, message: &Message, edit: Option<&str>) -> String {

@@ -77,7 +77,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         follows_threads: !config.strict_mention,
         ..CONNECTOR.capabilities
     };
-    let api = Api::new(config);
+    let api = Api::new(config)?;
     Some(Arc::new(Slack { capabilities, api, names: Default::default(), marks: Default::default() }))
 }
 
@@ -155,29 +155,4 @@ impl Adapter for Slack {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A map that starts afresh when it is full, for what can be asked again.
-struct Cache<V>(Mutex<std::collections::HashMap<String, V>>);
-
-impl<V> Default for Cache<V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<V: Clone> Cache<V> {
-    const CAPACITY: usize = 2000;
-
-    fn get(&self, key: &str) -> Option<V> {
-        lock(&self.0).get(key).cloned()
-    }
-
-    fn put(&self, key: &str, value: V) {
-        let mut entries = lock(&self.0);
-        if entries.len() >= Self::CAPACITY {
-            entries.clear();
-        }
-        entries.insert(key.to_owned(), value);
-    }
 }

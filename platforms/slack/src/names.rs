@@ -3,11 +3,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use petasos_adapter::Cache;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::api::{Api, Caller};
-use crate::{Cache, lock};
+use crate::lock;
 
 const KEPT_FOR: Duration = Duration::from_secs(6 * 3600);
 /// An envelope must be acknowledged within 3 s.

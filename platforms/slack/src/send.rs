@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use petasos_adapter::{Address, Button, MessageId, Outgoing, SendError, Signal, Stage};
+use petasos_adapter::http::Answer;
+use petasos_adapter::{Address, Button, Cache, MessageId, Outgoing, SendError, Signal, Stage};
 use slack_morphism::prelude::*;
 
-use crate::Cache;
-use crate::api::{Answer, Api, Failure};
+use crate::api::{Api, Failure};
 use crate::history::{Message, Pages};
 use crate::render::render;
 

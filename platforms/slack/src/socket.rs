@@ -1,35 +1,25 @@
 //! Socket Mode. An envelope is acknowledged only after the core has stored what it holds.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use futures_util::{SinkExt, StreamExt};
+use petasos_adapter::http::string;
+use petasos_adapter::socket::{SILENCE, Socket};
 use petasos_adapter::{Intake, LinkError, NotStored};
-use reqwest::{StatusCode, Upgraded};
+use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use slack_morphism::api::SlackApiAppsConnectionOpenRequest;
 use tokio::time::{Instant, timeout};
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::Message as Frame;
-use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
 use crate::Slack;
-use crate::api::{Api, Caller, Failure, MAKE_APP_TOKEN, TIMEOUT, is_outside};
+use crate::api::{Api, Caller, Failure, MAKE_APP_TOKEN, is_outside};
 use crate::history::Message;
-use crate::inbound::string;
 use crate::names::PATIENCE;
 use crate::team::Team;
 
-/// After this much silence we ping, and after as much again we give up.
-const SILENCE: Duration = Duration::from_secs(15);
-const MAX_ENVELOPE: usize = 4 << 20;
 const NOT_HERE: &str = "I am not in this conversation. Add me with /invite, or write to me directly.";
-
-type Socket = WebSocketStream<Upgraded>;
 
 pub(crate) async fn receive(slack: &Slack, intake: &dyn Intake) -> Result<Infallible, LinkError> {
     if slack.api.config.app_token.is_none() {
@@ -38,8 +28,8 @@ pub(crate) async fn receive(slack: &Slack, intake: &dyn Intake) -> Result<Infall
     let mut renewed_at: Option<Instant> = None;
     loop {
         let teams = Team::all(slack, intake).await?;
-        let mut socket = timeout(TIMEOUT * 2, open(&slack.api)).await.map_err(|_| silent())??;
-        let hello = timeout(SILENCE, next(&mut socket, intake)).await.map_err(|_| silent())??;
+        let mut socket = open(&slack.api).await?;
+        let hello = timeout(SILENCE, socket.next_json(intake)).await.unwrap_or(Ok(Value::Null))?;
         check_farewell(&hello)?;
         if hello["type"] != "hello" {
             return Err(LinkError::Interrupted("Slack did not greet the new connection".to_owned()));
@@ -61,7 +51,6 @@ pub(crate) async fn receive(slack: &Slack, intake: &dyn Intake) -> Result<Infall
     }
 }
 
-/// Upgrades a request of our own client, which brings its proxy settings and certificates.
 async fn open(api: &Api) -> Result<Socket, LinkError> {
     let answer =
         api.post(Caller::App, "apps.connections.open", &SlackApiAppsConnectionOpenRequest::new()).await?;
@@ -69,27 +58,13 @@ async fn open(api: &Api) -> Result<Socket, LinkError> {
     let url = url.filter(|url| api.config.may_visit(url)).ok_or_else(|| {
         LinkError::Rejected("the socket address that the API named is not allowed: check base_url".to_owned())
     })?;
-    let request = (api.client().await.map_err(Failure::from)?.get(url))
-        .header("Connection", "Upgrade")
-        .header("Upgrade", "websocket")
-        .header("Sec-WebSocket-Version", "13")
-        .header("Sec-WebSocket-Key", generate_key());
-    let response = request.send().await.map_err(Failure::from)?;
-    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        return Err(LinkError::Interrupted(format!("Slack's socket answered {}", response.status())));
-    }
-    let limits = WebSocketConfig::default()
-        .read_buffer_size(16 << 10)
-        .max_message_size(Some(MAX_ENVELOPE))
-        .max_frame_size(Some(MAX_ENVELOPE));
-    let stream = response.upgrade().await.map_err(Failure::from)?;
-    Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(limits)).await)
+    Socket::open(&api.http, url, HeaderMap::new()).await
 }
 
 /// Returns when Slack asks for a fresh connection, as it does every few hours.
 async fn listen(socket: &mut Socket, teams: &[Team<'_>], intake: &dyn Intake) -> Result<(), LinkError> {
     loop {
-        let envelope = next(socket, intake).await?;
+        let envelope = socket.next_json(intake).await?;
         check_farewell(&envelope)?;
         if envelope["type"] == "disconnect" {
             return Ok(());
@@ -132,7 +107,7 @@ async fn listen(socket: &mut Socket, teams: &[Team<'_>], intake: &dyn Intake) ->
             ),
             _ => {}
         }
-        write(socket, Frame::text(ack.to_string())).await?;
+        socket.send_json(&ack).await?;
     }
 }
 
@@ -169,39 +144,4 @@ fn check_farewell(envelope: &Value) -> Result<(), LinkError> {
         return Err(LinkError::Rejected(problem.to_owned()));
     }
     Ok(())
-}
-
-/// Tells `intake` of each sign of life, which lets held sends try again.
-async fn next(socket: &mut Socket, intake: &dyn Intake) -> Result<Value, LinkError> {
-    let mut pinged = false;
-    loop {
-        match timeout(SILENCE, socket.next()).await {
-            Ok(Some(Ok(Frame::Text(text)))) => return Ok(serde_json::from_str(&text).unwrap_or_default()),
-            Ok(Some(Ok(Frame::Close(_))) | None) => {
-                return Err(LinkError::Interrupted("Slack closed the connection".to_owned()));
-            }
-            Ok(Some(Err(error))) => return Err(broken(error)),
-            Ok(Some(Ok(_))) => {
-                intake.connected();
-                pinged = false;
-            }
-            Err(_) if pinged => return Err(silent()),
-            Err(_) => {
-                write(socket, Frame::Ping(Default::default())).await?;
-                pinged = true;
-            }
-        }
-    }
-}
-
-async fn write(socket: &mut Socket, frame: Frame) -> Result<(), LinkError> {
-    timeout(SILENCE, socket.send(frame)).await.map_err(|_| silent())?.map_err(broken)
-}
-
-fn broken(error: tokio_tungstenite::tungstenite::Error) -> LinkError {
-    LinkError::Interrupted(format!("the connection to Slack broke: {error}"))
-}
-
-fn silent() -> LinkError {
-    LinkError::Interrupted("no answer from Slack's socket".to_owned())
 }

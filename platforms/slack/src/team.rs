@@ -4,10 +4,11 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use petasos_adapter::http::Answer;
 use petasos_adapter::{Inbound, Intake, LinkError, NotStored};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ADD_SCOPES, Answer, Caller, Failure, Route};
+use crate::api::{ADD_SCOPES, Caller, Failure, Route};
 use crate::history::{Message, micros};
 use crate::{Slack, inbound, lock, manifest};
 
