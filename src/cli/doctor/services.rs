@@ -59,7 +59,8 @@ async fn model(assembly: &Assembly) -> Verdict {
 async fn platform(assembly: &Assembly, config: &Config, connector: &Connector) -> Option<Verdict> {
     let (name, section) = (connector.name, config.platform(connector.name));
     let bot = assembly.gateway.bot(&Platform::new(name))?;
-    let mut credentials = connector.credentials.iter();
+    // An adapter that was made without its first secret has another way to log in.
+    let mut credentials = connector.credentials.iter().skip_while(|wanted| !wanted.secret).skip(1);
     if let Some(missing) =
         credentials.find(|wanted| section.get::<String>(wanted.key, Some(wanted.variable)).is_none())
     {
