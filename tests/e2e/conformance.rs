@@ -69,6 +69,8 @@ platforms! {
     telegram: Telegram = petasos_telegram::CONNECTOR,
     discord: Discord = petasos_discord::CONNECTOR,
     slack: Slack = petasos_slack::CONNECTOR,
+    #[cfg(feature = "email")]
+    email: Email = petasos_email::CONNECTOR,
 }
 
 /// A fake platform, and what its adapter declares.

@@ -31,6 +31,8 @@ mod delegation;
 mod discord;
 mod doctor;
 mod editors;
+#[cfg(feature = "email")]
+mod email;
 mod exits;
 mod fakes;
 mod groups;

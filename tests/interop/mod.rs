@@ -4,6 +4,8 @@ mod browser;
 mod chromium;
 mod cronsim;
 mod editors;
+#[cfg(feature = "email")]
+mod email;
 mod full_disk;
 mod home_assistant;
 mod llama_server;

@@ -5,6 +5,8 @@ mod chat;
 mod daemon;
 mod desk;
 pub mod discord;
+#[cfg(feature = "email")]
+pub mod email;
 mod home;
 pub mod home_assistant;
 mod long_command;
@@ -25,6 +27,8 @@ pub use browser::Browser;
 pub use chat::{ADA, BOB, EVE, Person, Post, User};
 pub use daemon::{Daemon, Output};
 pub use discord::Discord;
+#[cfg(feature = "email")]
+pub use email::Email;
 pub use home::Home;
 pub use long_command::LongCommand;
 pub use model::{Model, Reply, Request};
