@@ -132,6 +132,7 @@ impl Reply {
             async move {
                 tokio::task::yield_now().await;
                 if let Some(Hold(hold)) = pause {
+                    hold.change(|hold| hold.reached = true);
                     hold.until(|hold| hold.released).await;
                 }
                 Ok::<_, Infallible>(chunk)
