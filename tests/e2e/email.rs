@@ -161,6 +161,21 @@ async fn a_reply_to_a_notice_brings_the_notice_along() {
 }
 
 #[tokio::test]
+async fn hosts_and_ports_work_without_a_base_url() {
+    let (mut world, _email, ada) = stopped().await;
+    let config = world.home.read("config.yaml");
+    for protocol in ["imap", "smtp"] {
+        let port = config.split_once(&format!("{protocol}://127.0.0.1:")).unwrap().1.split(['?', '"']).next();
+        world.home.set_env(&format!("EMAIL_{}_HOST", protocol.to_uppercase()), "127.0.0.1");
+        world.home.set_env(&format!("EMAIL_{}_PORT", protocol.to_uppercase()), port.unwrap());
+    }
+    world.home.set("platforms.email", serde_json::Value::Null);
+    world.connect().await;
+
+    ada.chats("Hello").await;
+}
+
+#[tokio::test]
 async fn a_huge_mail_is_not_fetched() {
     let (_world, email, ada) = connected().await;
 

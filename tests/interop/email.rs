@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::from_script;
 use crate::email::id_of;
-use crate::harness::email::{ADDRESS, PASSWORD, address, letter, letter_with_file};
+use crate::harness::email::{ADDRESS, PASSWORD, address, letter, letter_with_file, set_account};
 use crate::harness::{ADA, EVE, Reply, Words, World, eventually};
 
 struct Servers {
@@ -33,8 +33,7 @@ impl Servers {
         let ports = BufReader::new(script.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let servers = Self { script, folder, ports: ports.split(' ').map(str::to_owned).collect(), heard: 0 };
         servers.use_imap(&world, "imaps", 0);
-        world.home.set_env("EMAIL_ADDRESS", ADDRESS);
-        world.home.set_env("EMAIL_PASSWORD", PASSWORD);
+        set_account(&world);
         world.home.set_env("EMAIL_ALLOWED_USERS", &address(ADA));
         world.daemon.env.insert("SSL_CERT_FILE", servers.path("ca.pem").into());
         (world, servers)
@@ -195,7 +194,7 @@ async fn a_thread_goes_on_after_a_restart_and_carries_a_file_both_ways() {
 #[ignore = "needs Dovecot and aiosmtpd"]
 async fn doctor_names_a_wrong_password_and_an_unknown_authority() {
     let (mut world, _servers) = Servers::start().await;
-    world.cli(&["doctor"]).await.stdout.has(ADDRESS).lacks("EMAIL_PASSWORD");
+    world.cli(&["doctor"]).await.stdout.has("ok     email");
 
     world.home.set_env("EMAIL_PASSWORD", "not-the-password");
     world.cli(&["doctor"]).await.stdout.has("refused the login");

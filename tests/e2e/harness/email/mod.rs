@@ -44,6 +44,14 @@ pub fn address(user: User) -> String {
     format!("{}@people.example", user.name.to_lowercase())
 }
 
+/// `base_url` must take the place of the hosts.
+pub fn set_account(world: &World) {
+    world.home.set_env("EMAIL_ADDRESS", ADDRESS);
+    world.home.set_env("EMAIL_PASSWORD", PASSWORD);
+    world.home.set_env("EMAIL_IMAP_HOST", "not a host");
+    world.home.set_env("EMAIL_SMTP_HOST", "not a host");
+}
+
 /// A genuine mail. `fields` are more lines of its header.
 pub fn letter(user: User, fields: &str, text: &str) -> String {
     format!("{PASSED}From: {} <{}>\nTo: {ADDRESS}\n{fields}\n{text}\n", user.name, address(user))
@@ -94,8 +102,7 @@ impl Platform for Email {
         let (imap, smtp) = (email.listen(imap::talk).await, email.listen(smtp::talk).await);
         let servers = format!("imap://127.0.0.1:{imap}?smtp=smtp://127.0.0.1:{smtp}");
         world.home.set("platforms.email.extra.base_url", servers);
-        world.home.set_env("EMAIL_ADDRESS", ADDRESS);
-        world.home.set_env("EMAIL_PASSWORD", PASSWORD);
+        set_account(world);
         world.home.set_env("EMAIL_ALLOWED_USERS", &format!("{},{}", address(ADA), address(BOB)));
         world.platforms.push(Arc::new(email.clone()));
         email
