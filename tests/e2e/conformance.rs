@@ -71,6 +71,10 @@ platforms! {
     slack: Slack = petasos_slack::CONNECTOR,
     #[cfg(feature = "email")]
     email: Email = petasos_email::CONNECTOR,
+    #[cfg(feature = "whatsapp")]
+    whatsapp: WhatsApp = petasos_whatsapp::CONNECTOR,
+    #[cfg(feature = "sms")]
+    sms: Sms = petasos_sms::CONNECTOR,
 }
 
 /// A fake platform, and what its adapter declares.

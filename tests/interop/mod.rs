@@ -11,6 +11,7 @@ mod home_assistant;
 mod llama_server;
 mod mcp_servers;
 mod openai;
+mod sms;
 mod ssh;
 mod toolchains;
 mod voice;

@@ -9,6 +9,7 @@ pub mod discord;
 pub mod email;
 mod home;
 pub mod home_assistant;
+mod hook_port;
 mod long_command;
 pub mod model;
 mod net;
@@ -16,8 +17,10 @@ mod platform;
 mod pty;
 mod rpc;
 pub mod slack;
+pub mod sms;
 pub mod telegram;
 mod wait;
+pub mod whatsapp;
 
 use std::sync::Arc;
 
@@ -37,8 +40,10 @@ pub use platform::{Facts, Platform};
 pub use pty::Terminal;
 pub use rpc::Rpc;
 pub use slack::Slack;
+pub use sms::Sms;
 pub use telegram::{Fault, Telegram};
 pub use wait::{eventually, in_time};
+pub use whatsapp::WhatsApp;
 
 /// One installation with its surroundings. Ada is the owner, Bob a member and Eve a stranger.
 ///
