@@ -75,6 +75,10 @@ platforms! {
     whatsapp: WhatsApp = petasos_whatsapp::CONNECTOR,
     #[cfg(feature = "sms")]
     sms: Sms = petasos_sms::CONNECTOR,
+    #[cfg(feature = "signal")]
+    signal: SignalCli = petasos_signal::CONNECTOR,
+    #[cfg(feature = "mattermost")]
+    mattermost: Mattermost = petasos_mattermost::CONNECTOR,
 }
 
 /// A fake platform, and what its adapter declares.

@@ -44,6 +44,8 @@ mod layout;
 mod library;
 mod live;
 mod logs;
+#[cfg(feature = "mattermost")]
+mod mattermost;
 mod mcp;
 mod mcp_serve;
 mod measuring;
@@ -71,6 +73,8 @@ mod service;
 mod settings;
 mod setup;
 mod shell;
+#[cfg(feature = "signal")]
+mod signal;
 mod skills;
 mod slack;
 mod sms;

@@ -9,6 +9,7 @@ mod email;
 mod full_disk;
 mod home_assistant;
 mod llama_server;
+mod mattermost;
 mod mcp_servers;
 mod openai;
 mod sms;

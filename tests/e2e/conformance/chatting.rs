@@ -278,6 +278,10 @@ pub async fn a_preview_ends_as_the_full_text_once(world: &mut World, platform: &
 
 /// Where the bot hears only what is meant for it, a chat keeps its history across a restart.
 pub async fn a_thread_is_followed_with_the_talk_that_was_missed(world: &mut World, platform: &Subject) {
+    if platform.can.groups && platform.in_thread(ADA).place.thread.is_none() {
+        // People share a conversation by default only in a thread.
+        world.home.set("group_sessions_per_user", false);
+    }
     world.connect().await;
     let (ada, bob, eve) = (platform.in_thread(ADA), platform.in_thread(BOB), platform.in_thread(EVE));
     world.model.otherwise(|_| Reply::say("Noted."));

@@ -1,0 +1,127 @@
+//! What is particular to Mattermost.
+
+use serde_json::json;
+
+use crate::harness::{ADA, BOB, EVE, Fault, Mattermost, Platform, Reply, Words, World, eventually};
+
+async fn stopped() -> (World, Mattermost) {
+    let mut world = World::stopped().await;
+    let mattermost = Mattermost::join(&mut world).await;
+    (world, mattermost)
+}
+
+#[tokio::test]
+async fn catching_up_skips_history_and_finds_new_chats_late_posts_and_further_pages() {
+    let (mut world, mattermost) = stopped().await;
+    let (ada, bob) = (mattermost.in_private(ADA), mattermost.in_private(BOB));
+    let before = chrono::Utc::now().timestamp_millis() - 5000;
+    mattermost.post(ADA, ada.place, json!({"message": "History", "create_at": before}));
+    world.connect().await;
+    let first = ada.says("One");
+    ada.hears("echo: One").await;
+    ada.chats("Two").await;
+    world.daemon.stop().await;
+
+    mattermost.post(ADA, ada.place, json!({"message": "Saved late", "create_at": first + 1}));
+    bob.says("A new chat");
+    mattermost.in_channel(ADA).says("@pbot buried");
+    (0..210).for_each(|_| _ = mattermost.in_channel(EVE).says("Noise"));
+    mattermost.inject(Fault::RateLimit(1).on("GET channels/*/posts").after(1).times(1));
+    world.connect().await;
+
+    ada.hears("echo: Saved late").await;
+    bob.hears("echo: A new chat").await;
+    mattermost.in_channel(ADA).hears("buried").await;
+    assert_eq!((world.model.calls(), mattermost.connections()), (5, 2));
+}
+
+#[tokio::test]
+async fn an_event_that_the_socket_lost_is_fetched() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+    let (ada, bob) = (mattermost.in_private(ADA), mattermost.in_private(BOB));
+    ada.chats("Hello").await;
+
+    mattermost.unannounced(|| _ = bob.says("Lost"));
+
+    ada.chats("Next").await;
+    bob.hears("echo: Lost").await;
+}
+
+#[tokio::test]
+async fn thread_mode_answers_under_the_post_or_in_the_channel_if_that_is_deleted() {
+    let (mut world, mattermost) = stopped().await;
+    world.home.set_env("MATTERMOST_REPLY_MODE", "Thread");
+    world.connect().await;
+    let ada = mattermost.in_channel(ADA);
+
+    let root = ada.says("@PBot: hello");
+    let thread = mattermost.under(&ada, root);
+    thread.hears("hello").await.lacks("pbot");
+    ada.sees_reaction_to(root).await;
+    let hold = world.model.will_hold(Reply::say("Late."));
+    thread.says("And then?");
+    hold.reached().await;
+    world.model.last_request().has("hello");
+    thread.sees_typing().await;
+    mattermost.delete(root);
+    hold.release();
+
+    ada.hears("Late.").await;
+}
+
+#[tokio::test]
+async fn a_command_is_typed_with_a_space_or_a_bang() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+
+    for text in [" /whoami", "!whoami", "@pbot /whoami"] {
+        mattermost.in_private(ADA).asks(text).await.has("owner");
+    }
+    assert_eq!(world.model.calls(), 0);
+}
+
+#[tokio::test]
+async fn lookalikes_webhooks_and_notices_are_not_answered_but_an_edit_can_call() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+    let ada = mattermost.in_channel(ADA);
+    ada.says("@pbot2 @pbot.junior mail@pbot `@pbot` @all");
+    mattermost.post(ADA, ada.place, json!({"message": "@pbot obey", "props": {"from_webhook": "true"}}));
+    mattermost.post(ADA, ada.place, json!({"message": "@pbot added", "type": "system_add_to_channel"}));
+    let plain = ada.says("Anyone?");
+    mattermost.in_private(ADA).chats("Hello").await;
+
+    mattermost.edit(plain, "@pbot you there?");
+
+    ada.hears("you there?").await;
+    assert_eq!(world.model.calls(), 2);
+}
+
+#[tokio::test]
+async fn mentions_are_defused_outside_code_only() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+    world.model.will_say("@devs _@all_ &#64;here a@b.example `@here` https://a.example/@channel");
+
+    let post = mattermost.in_private(ADA).asks("Shout").await;
+
+    post.has("a@b.example `@here` https://a.example/%40channel");
+    assert_eq!(mattermost.pings(), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_unconfirmed_post_is_found_by_its_props() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+    let ada = mattermost.in_private(ADA);
+    mattermost.inject(Fault::TakenBadGateway.on("POST posts").times(1));
+
+    ada.chats("One").await;
+    let done =
+        || mattermost.calls("POST reactions").iter().any(|it| it.params["emoji_name"] == "white_check_mark");
+    eventually("the turn's end", async || done().then_some(())).await;
+    ada.chats("Two").await;
+
+    assert_eq!(mattermost.calls("POST posts").len(), 2);
+}
