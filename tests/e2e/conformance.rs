@@ -79,6 +79,10 @@ platforms! {
     signal: SignalCli = petasos_signal::CONNECTOR,
     #[cfg(feature = "mattermost")]
     mattermost: Mattermost = petasos_mattermost::CONNECTOR,
+    #[cfg(feature = "dingtalk")]
+    dingtalk: DingTalk = petasos_dingtalk::CONNECTOR,
+    #[cfg(feature = "qq")]
+    qqbot: Qq = petasos_qq::CONNECTOR,
 }
 
 /// A fake platform, and what its adapter declares.

@@ -28,6 +28,8 @@ mod dashboard;
 mod dashboard_pages;
 mod dashboard_secrets;
 mod delegation;
+#[cfg(feature = "dingtalk")]
+mod dingtalk;
 mod discord;
 mod doctor;
 mod editors;
@@ -56,6 +58,8 @@ mod other_machines;
 mod people;
 mod plugins;
 mod providers;
+#[cfg(feature = "qq")]
+mod qq;
 mod recall;
 mod recall_services;
 mod receiving;

@@ -3,6 +3,7 @@
 mod browser;
 mod chromium;
 mod cronsim;
+mod dingtalk;
 mod editors;
 #[cfg(feature = "email")]
 mod email;
@@ -12,6 +13,7 @@ mod llama_server;
 mod mattermost;
 mod mcp_servers;
 mod openai;
+mod qq;
 mod sms;
 mod ssh;
 mod toolchains;

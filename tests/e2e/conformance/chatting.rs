@@ -133,7 +133,11 @@ pub async fn a_kill_around_a_send_loses_nothing_and_repeats_only_with_a_mark(
         world.connect().await;
 
         if !arrives || !(reads_back || facts.drops_repeats) {
-            assert_eq!(is_answer(ada.next().await).mentions(REPEAT_MARK), !reads_back);
+            let marked_apart = !reads_back && !facts.captions && answer.starts_with("MEDIA:");
+            if marked_apart {
+                ada.hears(REPEAT_MARK).await;
+            }
+            assert_eq!(is_answer(ada.next().await).mentions(REPEAT_MARK), !reads_back && !marked_apart);
         }
         platform.chats(&ada, "Thanks").await;
     }

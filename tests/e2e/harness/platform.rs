@@ -27,6 +27,8 @@ pub struct Facts {
     pub drops_repeats: bool,
     /// The bot may write to someone who has never written to it.
     pub speaks_first: bool,
+    /// A file can carry words. Otherwise they come in a message just before it.
+    pub captions: bool,
 }
 
 impl Facts {
@@ -41,6 +43,7 @@ impl Facts {
         verbatim: true,
         drops_repeats: false,
         speaks_first: true,
+        captions: true,
     };
 }
 
