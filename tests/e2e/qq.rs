@@ -40,6 +40,29 @@ async fn a_session_is_resumed_while_it_lives_and_replaced_after() {
 }
 
 #[tokio::test]
+async fn a_session_that_never_resumes_is_given_up() {
+    let (_world, qq) = start(Terms { resumes: false, ..Terms::default() }).await;
+    qq.in_private(ADA).chats("One").await;
+
+    qq.close(4009);
+
+    qq.called("resume", 3).await;
+    qq.connects_after(1).await;
+    qq.in_private(ADA).chats("Two").await;
+    assert_eq!((qq.calls("resume").len(), qq.calls("identify").len()), (3, 2));
+}
+
+#[tokio::test]
+async fn markdown_names_no_picture_for_qq_to_fetch() {
+    let (world, qq) = start(Terms::default()).await;
+    world.model.will_say("![a](notes) `vec![1]`\n\n<div>\n![b](notes)\n</div>");
+
+    let post = qq.in_private(ADA).asks("Show me").await;
+
+    post.markup.has("[a](notes)").has("[b](notes)").has("`vec![1]`").lacks("![a]").lacks("![b]");
+}
+
+#[tokio::test]
 async fn a_message_that_cannot_be_stored_comes_again() {
     let (world, qq) = start(Terms::default()).await;
     let (ada, database) = (qq.in_private(ADA), world.home.database());

@@ -32,6 +32,8 @@ const SHORTEST_BEAT: u64 = 1000;
 const LONGEST_BEAT: u64 = 25_000;
 /// How long the close code, which says why, may take to follow an invalid session.
 const LAST_WORD: Duration = Duration::from_secs(2);
+/// QQ can also end a session by closing each connection that resumes it, with no word of why.
+const MOST_VAIN_RESUMES: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Session {
@@ -55,9 +57,9 @@ impl Qq {
         };
         let code = socket.close_code().unwrap_or_default();
         let resumable = match code {
-            4004 | 4008 | 4009 => true,
-            4000.. => false,
-            _ => !invalid,
+            4004 | 4008 => true,
+            ..4000 | 4009 => !invalid && self.vain_resumes.load(Ordering::Relaxed) < MOST_VAIN_RESUMES,
+            _ => false,
         };
         if !resumable {
             tracing::info!("qqbot: the session has ended, and what was written without one is lost");
@@ -97,6 +99,7 @@ impl Qq {
         let period = hello["d"]["heartbeat_interval"].as_u64().unwrap_or(LONGEST_BEAT);
         let period = Duration::from_millis(period.clamp(SHORTEST_BEAT, LONGEST_BEAT));
         socket.send_json(&self.greeting(session.as_ref()).await?).await?;
+        self.vain_resumes.fetch_add(session.is_some().into(), Ordering::Relaxed);
 
         let (mut next_beat, mut answered) = (Instant::now() + period, false);
         loop {
@@ -147,6 +150,7 @@ impl Qq {
         session: &mut Option<Session>,
         intake: &dyn Intake,
     ) -> Result<(), LinkError> {
+        self.vain_resumes.store(0, Ordering::Relaxed);
         let (kind, data) = (string(frame, "/t"), &frame["d"]);
         if kind == "READY" {
             let (id, bot) = (string(data, "/session_id").to_owned(), string(data, "/user/id").to_owned());

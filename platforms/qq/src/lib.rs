@@ -9,7 +9,7 @@ mod windows;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use async_trait::async_trait;
 use petasos_adapter::{
@@ -66,6 +66,8 @@ struct Qq {
     windows: Windows,
     /// Asked once, because QQ limits that call tightly.
     gateway_url: OnceCell<Url>,
+    /// Those that no event has followed.
+    vain_resumes: AtomicU32,
     /// Each is cleared when QQ says that this bot lacks the right.
     markdown: AtomicBool,
     guilds: AtomicBool,
@@ -85,6 +87,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         api: Api::new(app_id?, secret?, base, sandbox)?,
         windows: Windows::default(),
         gateway_url: OnceCell::new(),
+        vain_resumes: 0.into(),
         markdown: markdown.into(),
         guilds: true.into(),
     }))

@@ -163,9 +163,17 @@ pub(crate) fn plain(text: &str) -> String {
 pub(crate) fn rich(text: &str) -> String {
     let (mut out, mut copied) = (String::new(), 0);
     for (event, range) in Parser::new(text).into_offset_iter() {
-        if let (Event::Start(Tag::Image { .. }), Some(before)) = (event, text.get(copied..range.start)) {
-            out.extend([before, INVISIBLE]);
-            copied = range.start + 1;
+        let (end, replacement) = match event {
+            Event::Start(Tag::Image { .. }) => (range.start + 1, INVISIBLE.to_owned()),
+            // What is HTML to CommonMark may be Markdown to QQ.
+            Event::Html(_) | Event::InlineHtml(_) => {
+                (range.end, text[range.clone()].replace("![", "\u{200b}["))
+            }
+            _ => continue,
+        };
+        if let Some(before) = text.get(copied..range.start) {
+            out.extend([before, &replacement]);
+            copied = end;
         }
     }
     inert(out + &text[copied..])

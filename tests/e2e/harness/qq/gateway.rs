@@ -89,6 +89,10 @@ impl Qq {
             }
             return;
         }
+        if name == "resume" && !self.state.read(|state| state.terms.resumes) {
+            socket.send(close(4009)).ok();
+            return;
+        }
         let begun = self.state.change(|state| match name {
             _ if !state.tokens.contains(string(data, "/token")) => Err(4004),
             "identify" => identify(state, data, socket),

@@ -39,12 +39,14 @@ pub struct Terms {
     pub active_messages: usize,
     pub markdown: bool,
     pub guilds: bool,
+    /// If not, a resume meets a close that invites another.
+    pub resumes: bool,
     pub heartbeat_ms: u64,
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        Self { active_messages: 4, markdown: true, guilds: true, heartbeat_ms: 41_250 }
+        Self { active_messages: 4, markdown: true, guilds: true, resumes: true, heartbeat_ms: 41_250 }
     }
 }
 
