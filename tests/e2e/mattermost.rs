@@ -36,6 +36,28 @@ async fn catching_up_skips_history_and_finds_new_chats_late_posts_and_further_pa
 }
 
 #[tokio::test]
+async fn neither_an_unreadable_post_nor_an_unreadable_channel_holds_up_the_rest() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+    let ada = mattermost.in_private(ADA);
+    ada.chats("Hello").await;
+    world.daemon.stop().await;
+
+    let deep = (0..200).fold(json!(0), |inner, _| json!([inner]));
+    mattermost.post(ADA, ada.place, json!({"message": "Unreadable", "props": {"deep": deep}}));
+    ada.says("Behind it");
+    world.connect().await;
+    ada.hears("echo: Behind it").await;
+    ada.chats("Good").await;
+    world.daemon.stop().await;
+
+    mattermost.inject(Fault::SERVER_ERROR.on("GET channels/*/posts"));
+    world.connect().await;
+    world.daemon.logs("cannot catch up").await;
+    ada.chats("Still there?").await;
+}
+
+#[tokio::test]
 async fn an_event_that_the_socket_lost_is_fetched() {
     let (mut world, mattermost) = stopped().await;
     world.connect().await;

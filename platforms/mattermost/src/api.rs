@@ -1,5 +1,6 @@
 //! Calls to the REST API.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use petasos_adapter::SendError;
@@ -8,6 +9,7 @@ use reqwest::{Method, RequestBuilder};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::Mattermost;
 
@@ -23,6 +25,14 @@ const SHORT_WAIT: Duration = Duration::from_secs(5);
 pub(crate) struct Bot {
     pub id: String,
     pub username: String,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    /// The latest first.
+    order: Option<Vec<String>>,
+    /// Parsed one by one, since anyone can give a post props that are nested too deeply to read.
+    posts: Option<HashMap<String, Box<RawValue>>>,
 }
 
 pub(crate) fn judged(answer: Answer) -> Result<Answer, SendError> {
@@ -93,12 +103,18 @@ impl Mattermost {
         let mut found = Vec::new();
         for page in 0..MAX_PAGES {
             let query = [("page", page), ("per_page", PAGE_SIZE)];
-            let list: Value = self.get(&["channels", channel, "posts"], &query).await?.parse()?;
-            let order = list["order"].as_array().into_iter().flatten().filter_map(Value::as_str);
-            let newer: Vec<&Value> =
-                order.map(|id| &list["posts"][id]).filter(|post| created(post) > after).collect();
-            found.extend(newer.iter().copied().filter(|post| wanted(post)).cloned());
-            if newer.len() < PAGE_SIZE {
+            let list: Page = self.get(&["channels", channel, "posts"], &query).await?.parse()?;
+            let (order, posts) = (list.order.unwrap_or_default(), list.posts.unwrap_or_default());
+            let mut is_last = order.len() < PAGE_SIZE;
+            for post in order.iter().filter_map(|id| serde_json::from_str::<Value>(posts.get(id)?.get()).ok())
+            {
+                if created(&post) <= after {
+                    is_last = true;
+                } else if wanted(&post) {
+                    found.push(post);
+                }
+            }
+            if is_last {
                 break;
             }
             if page + 1 == MAX_PAGES {

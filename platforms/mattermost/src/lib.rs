@@ -9,6 +9,7 @@ mod text;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -102,6 +103,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         opens_threads: mode == "thread",
         bot: OnceCell::new(),
         names: Cache::default(),
+        failed_catch_ups: AtomicUsize::new(0),
     }))
 }
 
@@ -112,6 +114,8 @@ struct Mattermost {
     opens_threads: bool,
     bot: OnceCell<Bot>,
     names: Cache<String>,
+    /// In a row.
+    failed_catch_ups: AtomicUsize,
 }
 
 #[async_trait]

@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::sync::atomic::Ordering;
 
 use chrono::{DateTime, Utc};
 use petasos_adapter::http::{TIMEOUT, string};
@@ -22,6 +23,8 @@ const CURSOR: &str = "cursor";
 /// A post gets its time before it is saved, so it can show up after a later one.
 const MARGIN_MILLIS: i64 = 60_000;
 const MAX_SEEN: usize = 100;
+/// The last attempt leaves out a channel that cannot be read, which would otherwise silence all the others.
+const CATCH_UP_ATTEMPTS: usize = 6;
 
 /// Times are the server's, in milliseconds.
 #[derive(Serialize, Deserialize)]
@@ -67,8 +70,9 @@ pub(crate) async fn receive(mattermost: &Mattermost, intake: &dyn Intake) -> Res
     let greeting =
         greeting.map_err(|_| LinkError::Interrupted("Mattermost's socket did not greet".to_owned()))??;
     let mut sequence = greeting["seq"].as_u64().unwrap_or_default();
-    intake.connected();
     catch_up(&reader, &mut cursor).await?;
+    // Only now, so that the waits between failed catch-ups grow.
+    intake.connected();
 
     loop {
         let event = socket.next_json(intake).await?;
@@ -108,7 +112,7 @@ fn is_fresh_edit(post: &Value) -> bool {
 
 async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<(), LinkError> {
     let (channels, now) = channels(reader.mattermost).await?;
-    let after = cursor.after;
+    let (after, failures) = (cursor.after, &reader.mattermost.failed_catch_ups);
     for channel in channels.iter().filter(|channel| channel["last_post_at"].as_i64() > Some(after)) {
         let id = string(channel, "/id");
         let is_new = |post: &Value| reader.is_spoken(post) && !cursor.has(post);
@@ -120,9 +124,16 @@ async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<(), LinkEr
                 }
             }
             Err(SendError::Refused(why)) => tracing::warn!("mattermost: cannot catch up in {id}: {why}"),
+            Err(error @ (SendError::Unconfirmed(_) | SendError::NotSent(_))) => {
+                if failures.fetch_add(1, Ordering::Relaxed) + 1 < CATCH_UP_ATTEMPTS {
+                    return Err(error.into());
+                }
+                tracing::warn!("mattermost: cannot catch up in {id}: {error}");
+            }
             Err(error) => return Err(error.into()),
         }
     }
+    failures.store(0, Ordering::Relaxed);
     Ok(cursor.save(now, reader.intake).await?)
 }
 
