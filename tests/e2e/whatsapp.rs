@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::whatsapp::{APP_SECRET, NUMBER_ID, PATH, VERIFY_TOKEN, number};
-use crate::harness::{ADA, ClosedPort, Fault, Person, Platform, WhatsApp, Words, World};
+use crate::harness::{ADA, BOB, ClosedPort, Fault, Person, Platform, WhatsApp, Words, World};
 
 async fn stopped() -> (World, WhatsApp, Person) {
     let mut world = World::stopped().await;
@@ -114,6 +114,28 @@ async fn what_has_no_text_is_described() {
         ada.hears("echo: ").await;
         world.model.last_request().texts("user").pop().unwrap().has(words);
     }
+}
+
+#[tokio::test]
+async fn a_reply_quotes_nothing_from_another_chat() {
+    let (world, whatsapp, ada) = start().await;
+    world.model.will_say("The door code is 4711.");
+    let adas = json!({"id": format!("wamid.{}", ada.asks("The code?").await.id)});
+
+    whatsapp.message(BOB, json!({"type": "text", "text": {"body": "What is this?"}, "context": adas}));
+
+    whatsapp.in_private(BOB).hears_up_to("echo: ").await;
+    world.model.last_request().has("What is this?").lacks("door code");
+}
+
+#[tokio::test]
+async fn an_id_with_letters_in_place_of_a_number_is_an_address() {
+    let (world, whatsapp, _) = stopped().await;
+    whatsapp.inject(Fault::Error(400, "131026").on("message"));
+
+    world.cli(&["send", "-t", "whatsapp_cloud:US.13a9Z", "Disk full"]).await.exits(1).has("131026");
+
+    assert_eq!(whatsapp.calls("message")[0].params["recipient"], "US.13a9Z");
 }
 
 #[tokio::test]

@@ -5,14 +5,14 @@ use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
 use petasos_adapter::webhook::{Head, Hook, Method, Response, StatusCode, status};
-use petasos_adapter::{Cache, Inbound, Intake};
+use petasos_adapter::{Inbound, Intake};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use crate::inbound::{self, items};
+use crate::inbound::{self, Quotable, items};
 use crate::window::Windows;
 use crate::{APP_SECRET, NAME};
 
@@ -24,7 +24,7 @@ pub(crate) struct Webhook {
     pub(crate) app_secret: SecretString,
     pub(crate) verify_token: SecretString,
     pub(crate) windows: Arc<Windows>,
-    pub(crate) quotable: Arc<Cache<String>>,
+    pub(crate) quotable: Arc<Quotable>,
     pub(crate) intake: Arc<dyn Intake>,
     /// Anyone can send a wrong signature, and must not fill the log with it.
     pub(crate) warned: Once,

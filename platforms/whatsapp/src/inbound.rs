@@ -14,12 +14,22 @@ pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(crate) fn excerpt(text: &str) -> String {
-    text.chars().take(200).collect()
+/// The beginnings of recent messages, since a reply names only an id. Each can be quoted only in its own chat.
+#[derive(Default)]
+pub(crate) struct Quotable(Cache<String>);
+
+impl Quotable {
+    pub(crate) fn put(&self, chat: &str, id: &str, text: &str) {
+        self.0.put(&format!("{chat} {id}"), text.chars().take(200).collect());
+    }
+
+    fn get(&self, chat: &str, id: &str) -> Option<Quote> {
+        Some(Quote { author: None, text: self.0.get(&format!("{chat} {id}"))? })
+    }
 }
 
 /// `None` for what nobody wrote to the bot: reactions, system notices and posts in groups.
-pub(crate) fn read(message: &Value, change: &Value, quotable: &Cache<String>) -> Option<Inbound> {
+pub(crate) fn read(message: &Value, change: &Value, quotable: &Quotable) -> Option<Inbound> {
     let (id, kind) = (message["id"].as_str()?, message["type"].as_str()?);
     if matches!(kind, "reaction" | "system" | "request_welcome" | "revoke") || message["group_id"].is_string()
     {
@@ -37,13 +47,13 @@ pub(crate) fn read(message: &Value, change: &Value, quotable: &Cache<String>) ->
             Some(data) => (Content::Press(data.to_owned()), about.unwrap_or(id)),
             None => {
                 let mut post = post(kind, body);
-                quotable.put(id, excerpt(&post.text));
+                quotable.put(from, id, &post.text);
                 let context = &message["context"];
                 if context["forwarded"] == true || context["frequently_forwarded"] == true {
                     // Another person's words, and so never a command.
                     post.text = format!("[Forwarded] {}", post.text);
                 }
-                post.quote = about.and_then(|id| quotable.get(id)).map(|text| Quote { author: None, text });
+                post.quote = about.and_then(|id| quotable.get(from, id));
                 (Content::Post(post), id)
             }
         };

@@ -25,6 +25,7 @@ use url::Url;
 
 use graph::Graph;
 use hook::Webhook;
+use inbound::Quotable;
 use window::{Template, Windows};
 
 const NAME: &str = "whatsapp_cloud";
@@ -92,8 +93,7 @@ pub const CONNECTOR: Connector = Connector {
 struct WhatsApp {
     graph: Arc<Graph>,
     windows: Arc<Windows>,
-    /// The beginnings of recent messages by id, since a reply names only the id.
-    quotable: Arc<Cache<String>>,
+    quotable: Arc<Quotable>,
     /// By nonce, for a part that takes several messages: how many have gone.
     progress: Cache<usize>,
     listen_on: SocketAddr,
@@ -153,6 +153,13 @@ fn is_number(id: &str) -> bool {
     !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// Someone who hides their number has an id of a country and letters or digits, such as `US.1349`.
+fn is_hidden_number(id: &str) -> bool {
+    let (country, rest) = id.split_once('.').unwrap_or_default();
+    let is_country = country.len() == 2 && country.bytes().all(|byte| byte.is_ascii_uppercase());
+    is_country && !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
 #[async_trait]
 impl Adapter for WhatsApp {
     fn account(&self) -> AccountId {
@@ -169,9 +176,7 @@ impl Adapter for WhatsApp {
 
     fn read_address(&self, written: &str) -> Option<(ChatId, Option<ThreadId>)> {
         let id = user_id(written);
-        // Someone who hides their number has an id such as `US.1349`.
-        let hidden = id.split_once('.').is_some_and(|(country, rest)| country.len() == 2 && is_number(rest));
-        (hidden || is_number(&id)).then(|| (ChatId::new(id), None))
+        (is_hidden_number(&id) || is_number(&id)).then(|| (ChatId::new(id), None))
     }
 
     async fn identify(&self) -> Result<String, LinkError> {
@@ -222,7 +227,7 @@ impl Adapter for WhatsApp {
         let gone = self.progress.get(&part.nonce).unwrap_or(0);
         for (index, message) in messages.into_iter().enumerate().skip(gone) {
             id = self.windows.send(chat, message, part.file.is_some()).await?;
-            self.quotable.put(&id, inbound::excerpt(&text));
+            self.quotable.put(chat, &id, &text);
             if index + 1 < count {
                 self.progress.put(&part.nonce, index + 1);
             }
