@@ -124,6 +124,21 @@ async fn catching_up_reads_every_page_but_no_old_history_and_no_strangers_file()
 }
 
 #[tokio::test]
+async fn a_message_that_is_still_arriving_is_left_to_its_webhook() {
+    let (mut world, sms, ada) = start().await;
+    ada.chats("Before").await;
+    world.daemon.stop().await;
+    sms.state.change(|state| state.still_receiving = true);
+    ada.sends_file("cat.png", b"\x89PNG\r\n\x1a\npixels", "Look");
+    world.connect().await;
+
+    sms.last_event()();
+
+    ada.hears("Look").await;
+    world.model.last_request().has("data:image/png");
+}
+
+#[tokio::test]
 async fn a_file_is_not_fetched_from_another_server() {
     let (world, sms, ada) = start().await;
     let elsewhere = ClosedPort::new();

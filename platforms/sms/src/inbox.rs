@@ -129,6 +129,8 @@ impl Inbox {
         ];
         let is_missed = |message: &&Value| {
             message["direction"] == "inbound"
+                // Its files are not there yet, and its webhook is still to come.
+                && message["status"] != "receiving"
                 && created_at(message) >= since
                 && self.known.get(string(message, "/sid")).is_none()
         };

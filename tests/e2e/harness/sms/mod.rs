@@ -46,6 +46,8 @@ pub struct State {
     pub fails_late: Option<u64>,
     /// In place of the fake's own.
     pub media_origin: Option<String>,
+    /// The list shows incoming messages as not yet whole.
+    pub still_receiving: bool,
     opted_out: HashMap<String, bool>,
     messages: Vec<Message>,
     last_event: Form,

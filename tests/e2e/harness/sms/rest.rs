@@ -132,6 +132,11 @@ async fn list(State(fake): State<Sms>, Query(query): Query<Form>) -> Response {
             format!("{}/Messages.json?{next}", root())
         });
         found.truncate(size);
+        if fake.state.read(|state| state.still_receiving) {
+            for message in found.iter_mut().filter(|message| message["status"] == "received") {
+                (message["status"], message["num_media"]) = (json!("receiving"), json!("0"));
+            }
+        }
         if after.is_some() && next.is_none() && fake.port.is_open() {
             fake.desk.connected();
         }
