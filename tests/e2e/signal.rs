@@ -102,6 +102,18 @@ async fn a_group_is_heard_only_if_listed_and_a_star_admits_no_stranger() {
 }
 
 #[tokio::test]
+async fn a_list_of_groups_admits_nobody_and_leaves_pairing_on() {
+    let (world, signal) = start(&[("SIGNAL_ALLOWED_USERS", ""), ("SIGNAL_GROUP_ALLOWED_USERS", "*")]).await;
+    let (in_group, in_private) = (signal.in_thread(EVE), signal.in_private(EVE));
+
+    in_group.says("@pbot let me in");
+    in_private.says("Hello");
+
+    in_private.hears("pairing code").await;
+    assert_eq!(world.model.calls(), 0);
+}
+
+#[tokio::test]
 async fn history_receipts_and_reactions_start_no_turn() {
     let (world, signal) = start(&[]).await;
     let ada = signal.in_private(ADA);

@@ -93,10 +93,8 @@ async fn read(
         Some(_) => signal.sent.get(&timestamp.to_string()).is_some(),
         None => number == us,
     };
-    let names_group =
-        |list: &[String]| list.iter().any(|it| it == "*" || Some(it.trim_start_matches(GROUP)) == group);
     let is_for_us = match group {
-        Some(_) => names_group(&signal.groups) || names_group(&signal.open_groups),
+        Some(group) => signal.groups.iter().any(|it| it == "*" || it.trim_start_matches(GROUP) == group),
         None => own.is_none_or(|sent| sent["destinationNumber"] == us),
     };
     let author = if uuid.is_empty() { number } else { uuid };
@@ -119,12 +117,6 @@ async fn read(
         content: Content::Post(post),
     };
     let id = people.id(&inbound, uuid, number).await?;
-    // The core would take a `*` in the list of groups for anyone, where Hermes means any group.
-    let needs_admission =
-        group.is_some() && !names_group(&signal.open_groups) && !signal.listed.contains(&id);
-    if needs_admission && !people.is_admitted(&inbound, &id).await? {
-        return Ok(None);
-    }
     inbound.sender.id = UserId::new(&id);
     inbound.address.chat = ChatId::new(group.map_or(id, |group| format!("{GROUP}{group}")));
     Ok(Some(inbound))

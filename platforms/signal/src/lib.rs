@@ -76,13 +76,9 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     if settings.flag("ignore_stories", Some("SIGNAL_IGNORE_STORIES")) == Some(false) {
         settings.reject("ignore_stories", Some("SIGNAL_IGNORE_STORIES"), "stories are never read; remove it");
     }
-    let groups = list("group_allow_from", "SIGNAL_GROUP_ALLOWED_USERS");
-    let open_groups = list("group_allowed_chats", "SIGNAL_GROUP_ALLOWED_CHATS");
-    let listed = [
-        list("allow_from", "SIGNAL_ALLOWED_USERS"),
-        list("allow_from", "GATEWAY_ALLOWED_USERS"),
-        groups.clone(),
-    ];
+    let mut groups = list("group_allow_from", "SIGNAL_GROUP_ALLOWED_USERS");
+    groups.extend(list("group_allowed_chats", "SIGNAL_GROUP_ALLOWED_CHATS"));
+    let listed = [list("allow_from", "SIGNAL_ALLOWED_USERS"), list("allow_from", "GATEWAY_ALLOWED_USERS")];
     let account = account.filter(|account| !account.is_empty())?;
     if url.is_none() {
         let problem = "write the address of signal-cli's daemon, such as http://127.0.0.1:8080";
@@ -94,7 +90,6 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         capabilities: Capabilities { shows_stages, ..CONNECTOR.capabilities },
         listed: listed.iter().flatten().map(|written| people::normal_form(written)).collect(),
         groups,
-        open_groups,
         sent: Cache::default(),
     }))
 }
@@ -107,8 +102,6 @@ struct SignalCli {
     listed: Vec<String>,
     /// The groups that are heard, or `*`. The account may be a person's own, so none is by default.
     groups: Vec<String>,
-    /// Further groups, in which strangers are heard too.
-    open_groups: Vec<String>,
     /// The timestamps of our messages, lest a copy of one be taken for a note to self.
     sent: Cache<()>,
 }

@@ -83,7 +83,7 @@ impl<'a> People<'a> {
     }
 
     /// Pairings and `access.roles` may name a number too, and only the core knows those.
-    pub async fn is_admitted(&self, event: &Inbound, id: &str) -> Result<bool, NotStored> {
+    async fn is_admitted(&self, event: &Inbound, id: &str) -> Result<bool, NotStored> {
         let content = Content::Post(Post { text: "Hello".to_owned(), addressed: true, ..Post::default() });
         let mut probe = Inbound { chat_kind: ChatKind::Dm, content, ..event.clone() };
         (probe.sender.id, probe.address.chat) = (UserId::new(id), ChatId::new(id));
