@@ -83,6 +83,8 @@ platforms! {
     dingtalk: DingTalk = petasos_dingtalk::CONNECTOR,
     #[cfg(feature = "qq")]
     qqbot: Qq = petasos_qq::CONNECTOR,
+    #[cfg(feature = "matrix")]
+    matrix: Matrix = petasos_matrix::CONNECTOR,
 }
 
 /// A fake platform, and what its adapter declares.

@@ -46,6 +46,8 @@ mod layout;
 mod library;
 mod live;
 mod logs;
+#[cfg(feature = "matrix")]
+mod matrix;
 #[cfg(feature = "mattermost")]
 mod mattermost;
 mod mcp;

@@ -10,6 +10,8 @@ mod email;
 mod full_disk;
 mod home_assistant;
 mod llama_server;
+#[cfg(feature = "matrix")]
+mod matrix;
 mod mattermost;
 mod mcp_servers;
 mod openai;
