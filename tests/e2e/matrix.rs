@@ -211,6 +211,50 @@ async fn an_unreadable_event_holds_up_no_other() {
 }
 
 #[tokio::test]
+async fn a_reply_to_an_id_that_the_proxy_refuses_is_read_without_its_quote() {
+    let (_world, matrix) = start().await;
+    let ada = matrix.in_private(ADA);
+
+    matrix.event(&ada, "m.room.message", text("To what?", json!({"m.in_reply_to": {"event_id": "$\0"}})));
+
+    ada.hears("echo: To what?").await;
+}
+
+#[tokio::test]
+async fn a_room_that_the_homeserver_fails_on_holds_up_no_other() {
+    let (mut world, matrix) = start().await;
+    let [ada, bob, eve] = [ADA, BOB, EVE].map(|user| matrix.in_private(user));
+    ada.chats("Hello").await;
+    world.daemon.stop().await;
+
+    matrix.inject(Fault::SERVER_ERROR.on("joined_members").in_chat_of(&eve));
+    matrix.inject(Fault::SERVER_ERROR.on("messages").in_chat_of(&bob));
+    eve.says("Unreadable");
+    (0..12).for_each(|_| _ = matrix.event(&bob, "m.room.message", json!({})));
+    bob.says("After a gap");
+    world.connect().await;
+
+    bob.hears("echo: After a gap").await;
+    world.daemon.logs("are left out").await;
+    ada.chats("Still there?").await;
+}
+
+#[tokio::test]
+async fn a_rate_limit_does_not_use_up_the_attempts_to_join() {
+    let (_world, matrix) = start().await;
+    let (ada, bob) = (matrix.room_of(ADA, 1), matrix.in_private(BOB));
+    matrix.inject(Fault::RateLimit(1).on("join").times(5));
+    matrix.invite(&ada, BOT);
+
+    // Each sync brings an attempt.
+    for turn in 0..6 {
+        bob.chats(&format!("Turn {turn}")).await;
+    }
+
+    ada.chats("Hello").await;
+}
+
+#[tokio::test]
 async fn a_file_comes_from_the_homeservers_store_without_the_token() {
     let (world, matrix) = start().await;
     let ada = matrix.in_private(ADA);

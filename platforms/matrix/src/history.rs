@@ -81,6 +81,7 @@ pub(crate) async fn news(
     room: &str,
     timeline: Timeline,
     since: &str,
+    is_last_attempt: bool,
 ) -> Result<Vec<Value>, SendError> {
     let me = api.user().await?;
     let mut events: Vec<Value> = timeline.events.each().rev().flatten().collect();
@@ -108,8 +109,9 @@ pub(crate) async fn news(
                 events.extend(page.chunk.each().flatten());
                 from = page.end.filter(|end| Some(end) != from.as_ref());
             }
-            Err(SendError::Refused(why)) => {
-                tracing::warn!("matrix: the earlier events of {room} cannot be read: {why}");
+            Err(error @ (SendError::RateLimited(_) | SendError::Unauthorized(_))) => return Err(error),
+            Err(error) if is_last_attempt || matches!(error, SendError::Refused(_)) => {
+                tracing::warn!("matrix: the earlier events of {room} cannot be read: {error}");
                 from = None;
             }
             Err(error) => return Err(error),

@@ -122,16 +122,20 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// `Null` if it is not to be had. The id is the sender's choice, so a homeserver that fails on it must
-    /// not hold up the events behind.
+    /// `Null` if it is not to be had. The path holds an id that the sender chose, so a homeserver or a proxy
+    /// that fails on it must not hold up the events behind.
+    async fn look_up(&self, path: &[&str]) -> Result<Value, SendError> {
+        match self.matrix.api.look_up(&[&["rooms", self.id], path].concat()).await {
+            Err(SendError::Unconfirmed(_) | SendError::NotSent(_)) => Ok(Value::Null),
+            found => found,
+        }
+    }
+
     async fn fetch(&self, event: &str) -> Result<Value, SendError> {
         if !event.starts_with('$') || event.len() > 255 {
             return Ok(Value::Null);
         }
-        match self.matrix.api.look_up(&["rooms", self.id, "event", event]).await {
-            Err(SendError::Unconfirmed(_)) => Ok(Value::Null),
-            found => found,
-        }
+        self.look_up(&["event", event]).await
     }
 
     async fn name(&self, user: &str) -> Result<String, SendError> {
@@ -139,9 +143,11 @@ impl Reader<'_> {
         if let Some(name) = self.names.get(&key) {
             return Ok(name);
         }
-        let member = self.matrix.api.look_up(&["rooms", self.id, "state", "m.room.member", user]).await?;
+        let member = self.look_up(&["state", "m.room.member", user]).await?;
         let name = display_name(&member, user);
-        self.names.put(&key, name.clone());
+        if !member.is_null() {
+            self.names.put(&key, name.clone());
+        }
         Ok(name)
     }
 }

@@ -14,6 +14,7 @@ mod sync;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -79,7 +80,7 @@ pub const CONNECTOR: Connector = Connector {
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let (config, homeserver, login) = Config::read(settings)?;
     let api = Api::new(homeserver, login);
-    Some(Arc::new(Matrix { config, api, marks: Cache::default() }))
+    Some(Arc::new(Matrix { config, api, marks: Cache::default(), failed_batches: AtomicUsize::new(0) }))
 }
 
 struct Matrix {
@@ -87,6 +88,8 @@ struct Matrix {
     api: Api,
     /// For a message, our latest reaction to it.
     marks: Cache<MessageId>,
+    /// How often in a row a room in the next batch could not be read.
+    failed_batches: AtomicUsize,
 }
 
 #[async_trait]

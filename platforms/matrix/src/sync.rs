@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -18,6 +19,8 @@ use crate::{Matrix, digest, send};
 
 const POLL: Duration = Duration::from_secs(30);
 const JOIN_ATTEMPTS: u8 = 5;
+/// The last attempt leaves out what cannot be read of a room, which would otherwise silence all the others.
+const BATCH_ATTEMPTS: usize = 6;
 const ENCRYPTED: &str = "This room is encrypted, and I cannot read or answer encrypted messages. Encryption \
     cannot be turned off again, so please create a room with encryption switched off, and invite me there.";
 
@@ -93,10 +96,9 @@ pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infa
             }
             batch => batch?,
         };
+        listener.hear_all(batch.rooms.join, &since).await?;
+        // Only now, so that the waits between failed attempts grow.
         intake.connected();
-        for (room, joined) in batch.rooms.join {
-            listener.hear(&room, joined.timeline, &since).await?;
-        }
         listener.answer_invitations(batch.rooms.invite).await?;
         if batch.next_batch != since {
             since = batch.next_batch;
@@ -137,6 +139,8 @@ impl Listener<'_> {
         for (room, failures) in std::mem::take(&mut self.to_join) {
             match self.matrix.api.write(Method::POST, &["join", &room], &json!({})).await {
                 Ok(_) => {}
+                // Synapse allows ten joins at once, and then one in ten seconds.
+                Err(SendError::RateLimited(_)) => drop(self.to_join.insert(room, failures)),
                 Err(error) if matches!(error, SendError::Refused(_)) || failures + 1 == JOIN_ATTEMPTS => {
                     tracing::warn!("matrix: could not join {room}: {error}");
                 }
@@ -146,8 +150,31 @@ impl Listener<'_> {
         Ok(())
     }
 
-    async fn hear(&self, id: &str, timeline: Timeline, since: &str) -> Result<(), LinkError> {
-        let events = history::news(&self.matrix.api, id, timeline, since).await?;
+    async fn hear_all(&self, rooms: BTreeMap<String, Joined>, since: &str) -> Result<(), LinkError> {
+        let failures = &self.matrix.failed_batches;
+        let is_last_attempt = failures.load(Ordering::Relaxed) + 1 >= BATCH_ATTEMPTS;
+        for (id, joined) in rooms {
+            let heard =
+                match history::news(&self.matrix.api, &id, joined.timeline, since, is_last_attempt).await {
+                    Ok(events) => self.hear(&id, &events).await,
+                    Err(error) => Err(error.into()),
+                };
+            match heard {
+                Err(LinkError::Interrupted(why)) if is_last_attempt => {
+                    tracing::warn!("matrix: the new events of {id} are left out: {why}");
+                }
+                Err(error @ LinkError::Interrupted(_)) => {
+                    failures.fetch_add(1, Ordering::Relaxed);
+                    return Err(error);
+                }
+                heard => heard?,
+            }
+        }
+        failures.store(0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn hear(&self, id: &str, events: &[Value]) -> Result<(), LinkError> {
         for event in events.iter().filter(|event| event["state_key"].is_string()) {
             self.groups.put(id, None);
             if event["type"] == "m.room.member" {

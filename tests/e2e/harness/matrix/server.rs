@@ -87,6 +87,10 @@ async fn answer(
     headers: HeaderMap,
     bytes: Bytes,
 ) -> Response {
+    // As nginx does in front of a homeserver.
+    if path.contains('\0') {
+        return (StatusCode::BAD_REQUEST, "<h1>400 Bad Request</h1>").into_response();
+    }
     let path = path.strip_prefix("_matrix/client/v3/").unwrap_or(&path).split('/').collect();
     let body = serde_json::from_slice(&bytes).unwrap_or_default();
     let request = Request { method: method.as_str(), path, query, headers, bytes, body };
