@@ -60,7 +60,9 @@ async fn platform(assembly: &Assembly, config: &Config, connector: &Connector) -
     let (name, section) = (connector.name, config.platform(connector.name));
     let bot = assembly.gateway.bot(&Platform::new(name))?;
     // An adapter that was made without its first secret has another way to log in.
-    let mut credentials = connector.credentials.iter().skip_while(|wanted| !wanted.secret).skip(1);
+    let credentials = connector.credentials.iter().skip_while(|wanted| !wanted.secret).skip(1);
+    // People can be let in by other settings too, which is checked below.
+    let mut credentials = credentials.filter(|wanted| wanted.key != "allow_from");
     if let Some(missing) =
         credentials.find(|wanted| section.get::<String>(wanted.key, Some(wanted.variable)).is_none())
     {
