@@ -85,6 +85,10 @@ platforms! {
     qqbot: Qq = petasos_qq::CONNECTOR,
     #[cfg(feature = "matrix")]
     matrix: Matrix = petasos_matrix::CONNECTOR,
+    #[cfg(feature = "feishu")]
+    feishu: Feishu = petasos_feishu::CONNECTOR,
+    #[cfg(feature = "homeassistant")]
+    homeassistant: HomeAssistant = petasos_homeassistant::CONNECTOR,
 }
 
 /// A fake platform, and what its adapter declares.

@@ -37,8 +37,12 @@ mod editors;
 mod email;
 mod exits;
 mod fakes;
+#[cfg(feature = "feishu")]
+mod feishu;
 mod groups;
 mod home_assistant;
+#[cfg(feature = "homeassistant")]
+mod home_events;
 mod hooks;
 mod import;
 mod installing_skills;

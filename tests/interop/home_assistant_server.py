@@ -13,7 +13,8 @@ from datetime import timedelta
 from typing import Any
 
 from homeassistant import auth, bootstrap, config_entries, core, loader
-from homeassistant.helpers import area_registry, entity_registry
+from homeassistant.components import notify
+from homeassistant.helpers import area_registry, entity_registry, service
 from homeassistant.setup import async_setup_component
 
 
@@ -29,11 +30,15 @@ async def serve(folder: str) -> None:
         "http": {"server_host": "127.0.0.1", "server_port": port},
         "api": {},
         "websocket_api": {},
+        "persistent_notification": {},
+        "notify": [],
         "input_boolean": {"lamp": {"name": "Kitchen lamp"}, "fan": {"name": "Fan"}},
         "input_number": {"heat": {"name": "Heat", "min": 5, "max": 30, "initial": 17}},
         "schedule": {"bins": {"name": "Bins", "monday": [{"from": "07:00:00", "to": "08:00:00"}]}},
         "shell_command": {"hello": "true"},
     }
+    # To describe notify's services it would import every kind of entity, and their packages.
+    service._base_components = lambda: {"notify": notify}
     hass = core.HomeAssistant(folder)
     hass.config.skip_pip = True
     loader.async_setup(hass)

@@ -7,6 +7,7 @@ mod dingtalk;
 mod editors;
 #[cfg(feature = "email")]
 mod email;
+mod feishu;
 mod full_disk;
 mod home_assistant;
 mod llama_server;

@@ -8,6 +8,7 @@ pub mod dingtalk;
 pub mod discord;
 #[cfg(feature = "email")]
 pub mod email;
+pub mod feishu;
 mod home;
 pub mod home_assistant;
 mod hook_port;
@@ -38,7 +39,9 @@ pub use dingtalk::DingTalk;
 pub use discord::Discord;
 #[cfg(feature = "email")]
 pub use email::Email;
+pub use feishu::Feishu;
 pub use home::Home;
+pub use home_assistant::HomeAssistant;
 pub use long_command::LongCommand;
 pub use matrix::Matrix;
 pub use mattermost::Mattermost;
