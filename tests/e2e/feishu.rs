@@ -1,9 +1,11 @@
 //! What is particular to Feishu.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::harness::feishu::events::{ENCRYPT_KEY, VERIFICATION_TOKEN, seal};
-use crate::harness::{ADA, BOB, EVE, Feishu, Platform, Reply, Words, World};
+use crate::harness::{ADA, BOB, EVE, Fault, Feishu, Platform, Reply, Words, World, in_time};
 
 const FULL_DISK: &str =
     "CREATE TRIGGER full BEFORE INSERT ON inbox BEGIN SELECT raise(ABORT, 'no room'); END";
@@ -111,6 +113,20 @@ async fn a_plain_webhook_needs_the_verification_token() {
     assert_eq!(post(&url, &[], feishu.newest_event()).await.0, 200);
 
     ada.hears("echo: Genuine").await;
+}
+
+#[tokio::test]
+async fn a_stalled_look_up_does_not_outlast_feishus_patience_with_a_webhook() {
+    let (_world, feishu, url) = start_webhook(&[("FEISHU_VERIFICATION_TOKEN", VERIFICATION_TOKEN)]).await;
+    let ada = feishu.in_private(ADA);
+    feishu.inject(Fault::Stall.on("look_up"));
+    ada.says("Hello");
+
+    // As Feishu does: hang up after three seconds, and try again.
+    let attempt = || tokio::time::timeout(Duration::from_secs(3), post(&url, &[], feishu.newest_event()));
+    in_time("the webhook's answer", async { while attempt().await.is_err() {} }).await;
+
+    ada.hears("echo: Hello").await;
 }
 
 #[tokio::test]

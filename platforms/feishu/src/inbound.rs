@@ -14,8 +14,11 @@ use serde_json::Value;
 use crate::api::{Api, Bot};
 use crate::content::Content;
 
-/// Feishu waits three seconds for the acknowledgement, and then delivers again, which does no harm.
+/// Feishu waits three seconds for the acknowledgement. On the long connection it then delivers again, which
+/// does no harm.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// At a webhook it hangs up, which ends our work on the event before that is stored.
+const WEBHOOK_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reader {
     pub api: Arc<Api>,
@@ -121,7 +124,9 @@ impl Reader {
     }
 
     async fn look_up(&self, route: &[&str]) -> Result<Value, SendError> {
-        let request = self.api.request(Method::GET, route).await?;
-        Ok(self.api.call(request.timeout(LOOKUP_TIMEOUT)).await?)
+        let limit = if self.api.config.webhook.is_some() { WEBHOOK_LOOKUP_TIMEOUT } else { LOOKUP_TIMEOUT };
+        let ask = async { Ok(self.api.call(self.api.request(Method::GET, route).await?).await?) };
+        let too_slow = |_| SendError::NotSent("Feishu did not answer in time".to_owned());
+        tokio::time::timeout(limit, ask).await.map_err(too_slow)?
     }
 }
