@@ -101,6 +101,16 @@ async fn a_flood_ends_at_the_hourly_limit_and_answers_can_go_to_a_notify_service
 }
 
 #[tokio::test]
+async fn an_answer_is_no_command_to_a_phone() {
+    let (world, house) = start(json!({"notify_service": "notify.phone"})).await;
+    world.model.will_say("request_location_update");
+
+    let answer = house.in_private(ADA).asks("Open").await;
+
+    assert_eq!(answer.text, r#""request_location_update""#);
+}
+
+#[tokio::test]
 async fn with_nothing_watched_the_token_opens_no_connection() {
     let (mut world, house) = (World::stopped().await, HomeAssistant::start().await);
     world.home.set_env("HASS_URL", &format!("{}/api/", house.url));

@@ -107,6 +107,14 @@ fn as_text(text: &str) -> String {
     text.chars().flat_map(escaped).collect()
 }
 
+/// The phone apps obey a message such as `request_location_update` or `TTS`, and do not show it.
+fn as_no_command(text: String) -> String {
+    let word = text.trim();
+    let is_command = word == "TTS"
+        || word.contains('_') && word.bytes().all(|byte| byte == b'_' || byte.is_ascii_lowercase());
+    if is_command { format!("\"{word}\"") } else { text }
+}
+
 #[async_trait]
 impl Adapter for HomeAssistant {
     fn account(&self) -> AccountId {
@@ -144,7 +152,9 @@ impl Adapter for HomeAssistant {
         }
         let (text, id) = (markdown::plain(&part.markdown), format!("petasos-{}", part.nonce));
         let ([domain, service], body) = match &self.notify_service {
-            Some(service) => (["notify", service], json!({"title": "petasos", "message": text})),
+            Some(service) => {
+                (["notify", service], json!({"title": "petasos", "message": as_no_command(text)}))
+            }
             None => (
                 ["persistent_notification", "create"],
                 json!({"title": "petasos", "message": as_text(&text), "notification_id": id}),
