@@ -120,6 +120,7 @@ const KEYS: &[(&str, &str)] = &[
          voice_fx websocket_heartbeat_ack_max_age_seconds websocket_liveness_failure_threshold \
          websocket_liveness_interval_seconds websocket_max_latency_seconds",
     ),
+    ("platforms.dingtalk", "allowed_users card_template_id webhook_url"),
     ("platforms.matrix", "allowed_rooms free_response_rooms"),
     ("platforms.mattermost", "allowed_channels"),
     ("platforms.slack", "allowed_channels strict_mention"),

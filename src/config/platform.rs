@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use strum::VariantNames;
 use url::Url;
 
@@ -65,7 +65,8 @@ impl petasos_adapter::Settings for PlatformConfig<'_> {
     }
 
     fn secret(&self, key: &str, variable: Option<&str>) -> Option<SecretString> {
-        self.get(key, variable)
+        // Spaces alone would make a secret that anyone can give.
+        self.get::<SecretString>(key, variable).filter(|secret| !secret.expose_secret().is_empty())
     }
 
     fn reject(&self, key: &str, variable: Option<&str>, problem: &str) {

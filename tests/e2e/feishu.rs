@@ -139,6 +139,8 @@ async fn a_wrong_setting_is_named() {
         let mut world = World::stopped().await;
         Feishu::join(&mut world).await;
         world.home.set_env(variable, value);
+        // Counts as none.
+        world.home.set("platforms.feishu.extra.verification_token", " ");
 
         let output = world.cli(&["config", "check"]).await;
 
