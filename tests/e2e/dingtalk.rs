@@ -113,3 +113,14 @@ async fn send_reaches_a_group_with_a_picture_and_explains_refusals() {
         .inject(Fault::Error(403, "Forbidden.AccessDenied.AccessTokenPermissionDenied").on("sampleMarkdown"));
     world.cli(&["send", "-t", &target, "Hello"]).await.stderr.has("qyapi_robot_sendmsg");
 }
+
+#[tokio::test]
+async fn a_secret_without_its_id_is_named() {
+    let world = World::stopped().await;
+    world.home.set_env("DINGTALK_CLIENT_SECRET", "a-secret-on-its-own");
+
+    let output = world.cli(&["config", "check"]).await;
+
+    assert_ne!(output.code, Some(0));
+    (output.stdout + &output.stderr).has("DINGTALK_CLIENT_ID");
+}

@@ -171,3 +171,14 @@ async fn speech_and_quotes_reach_the_model_and_no_other_server_is_asked_for_a_fi
     }
     assert_eq!(other.calls("download").len(), 0);
 }
+
+#[tokio::test]
+async fn a_secret_without_its_id_is_named() {
+    let world = World::stopped().await;
+    world.home.set_env("QQ_CLIENT_SECRET", "a-secret-on-its-own");
+
+    let output = world.cli(&["config", "check"]).await;
+
+    assert_ne!(output.code, Some(0));
+    (output.stdout + &output.stderr).has("QQ_APP_ID");
+}

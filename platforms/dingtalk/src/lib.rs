@@ -68,6 +68,9 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         Some(_) => Some(settings.url("base_url", None)?),
         None => None,
     };
+    if client_id.is_none() && secret.is_some() {
+        settings.reject("client_id", Some("DINGTALK_CLIENT_ID"), "set it to the app's Client ID");
+    }
     let client_id = client_id?;
     let robot_code = robot_code.unwrap_or_else(|| client_id.clone());
     Some(Arc::new(DingTalk { api: Api::new(client_id, secret?, base)?, robot_code }))

@@ -83,6 +83,9 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         Some(_) => Some(settings.url("base_url", None)?),
         None => None,
     };
+    if app_id.is_none() && secret.is_some() {
+        settings.reject("app_id", Some("QQ_APP_ID"), "set it to the bot's AppID");
+    }
     Some(Arc::new(Qq {
         api: Api::new(app_id?, secret?, base, sandbox)?,
         windows: Windows::default(),
