@@ -242,14 +242,9 @@ async fn a_room_that_the_homeserver_fails_on_holds_up_no_other() {
 #[tokio::test]
 async fn a_rate_limit_does_not_use_up_the_attempts_to_join() {
     let (_world, matrix) = start().await;
-    let (ada, bob) = (matrix.room_of(ADA, 1), matrix.in_private(BOB));
-    matrix.inject(Fault::RateLimit(1).on("join").times(5));
+    let ada = matrix.room_of(ADA, 1);
+    matrix.inject(Fault::RateLimit(0).on("join").times(5));
     matrix.invite(&ada, BOT);
-
-    // Each sync brings an attempt.
-    for turn in 0..6 {
-        bob.chats(&format!("Turn {turn}")).await;
-    }
 
     ada.chats("Hello").await;
 }

@@ -18,6 +18,7 @@ use crate::room::{Chat, Room};
 use crate::{Matrix, digest, send};
 
 const POLL: Duration = Duration::from_secs(30);
+const SHORTEST_POLL: Duration = Duration::from_millis(200);
 const JOIN_ATTEMPTS: u8 = 5;
 /// The last attempt leaves out what cannot be read of a room, which would otherwise silence all the others.
 const BATCH_ATTEMPTS: usize = 6;
@@ -99,12 +100,11 @@ pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infa
         listener.hear_all(batch.rooms.join, &since).await?;
         // Only now, so that the waits between failed attempts grow.
         intake.connected();
-        listener.answer_invitations(batch.rooms.invite).await?;
+        wait = listener.answer_invitations(batch.rooms.invite).await?;
         if batch.next_batch != since {
             since = batch.next_batch;
             intake.note(&cursor, Some(&since)).await?;
         }
-        wait = POLL;
     }
 }
 
@@ -124,7 +124,11 @@ impl Listener<'_> {
     }
 
     /// A stranger's invitation stays open. A room that cannot be joined holds up nothing else.
-    async fn answer_invitations(&mut self, invitations: BTreeMap<String, Invited>) -> Result<(), LinkError> {
+    /// Returns how long the next sync may wait.
+    async fn answer_invitations(
+        &mut self,
+        invitations: BTreeMap<String, Invited>,
+    ) -> Result<Duration, LinkError> {
         for (room, invited) in invitations {
             let Some(inviter) = inviter(&invited.invite_state.events, self.me) else { continue };
             let call = inbound::call(Chat { room: &room, person: Some(&inviter) }, &inviter);
@@ -136,18 +140,22 @@ impl Listener<'_> {
                 );
             }
         }
+        let mut poll = POLL;
         for (room, failures) in std::mem::take(&mut self.to_join) {
             match self.matrix.api.write(Method::POST, &["join", &room], &json!({})).await {
                 Ok(_) => {}
                 // Synapse allows ten joins at once, and then one in ten seconds.
-                Err(SendError::RateLimited(_)) => drop(self.to_join.insert(room, failures)),
+                Err(SendError::RateLimited(wait)) => {
+                    poll = poll.min(wait.max(SHORTEST_POLL));
+                    self.to_join.insert(room, failures);
+                }
                 Err(error) if matches!(error, SendError::Refused(_)) || failures + 1 == JOIN_ATTEMPTS => {
                     tracing::warn!("matrix: could not join {room}: {error}");
                 }
                 Err(_) => drop(self.to_join.insert(room, failures + 1)),
             }
         }
-        Ok(())
+        Ok(poll)
     }
 
     async fn hear_all(&self, rooms: BTreeMap<String, Joined>, since: &str) -> Result<(), LinkError> {
