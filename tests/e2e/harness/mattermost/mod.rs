@@ -194,7 +194,8 @@ impl Platform for Mattermost {
     }
 
     fn write(&self, user: User, place: Place, text: &str) -> i64 {
-        assert!(!text.starts_with('/'), "Mattermost's app would keep {text:?} as a command of its own");
+        // Mattermost's app keeps a leading slash for its own commands, so people type a space first.
+        let text = if text.starts_with('/') { format!(" {text}") } else { text.to_owned() };
         self.post(user, place, json!({"message": text}))
     }
 
