@@ -50,6 +50,22 @@ impl Http {
         url
     }
 
+    /// Checks an address that the platform has named. If `confined`, as with `base_url` set, it must be at the
+    /// base. Any other needs a domain, and gets TLS.
+    pub fn named(&self, address: Option<Url>, confined: bool) -> Result<Url, SendError> {
+        let allowed = |mut url: Url| {
+            let fits = if confined {
+                url.host() == self.base.host()
+                    && url.port_or_known_default() == self.base.port_or_known_default()
+            } else {
+                url.domain().is_some() && url.set_scheme("https").is_ok()
+            };
+            fits.then_some(url)
+        };
+        let refusal = || SendError::Refused(format!("{} named an address outside its service", self.service));
+        address.and_then(allowed).ok_or_else(refusal)
+    }
+
     pub async fn client(&self) -> Result<&Client, SendError> {
         let build = async || {
             let loopback = is_loopback(&self.base);

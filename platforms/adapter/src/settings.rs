@@ -1,5 +1,6 @@
 //! How a platform crate reads its configuration and joins the gateway.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use reqwest::Proxy;
@@ -29,6 +30,18 @@ pub trait Settings {
 }
 
 impl dyn Settings + '_ {
+    /// Where a webhook listens, given the variables of its host and port. `None` if one was rejected.
+    pub fn listen_on(&self, host_variable: &str, port_variable: &str, usual_port: u16) -> Option<SocketAddr> {
+        let host = self.text("webhook_host", Some(host_variable)).filter(|host| host != "localhost");
+        let host = host.map_or(Ok(IpAddr::V4(Ipv4Addr::LOCALHOST)), |host| host.parse());
+        let host =
+            host.inspect_err(|_| self.reject("webhook_host", Some(host_variable), "write an IP address"));
+        let port = self.number("webhook_port", Some(port_variable)).map_or(Ok(usual_port), u16::try_from);
+        let port = port
+            .inspect_err(|_| self.reject("webhook_port", Some(port_variable), "write a port up to 65535"));
+        Some(SocketAddr::new(host.ok()?, port.ok()?))
+    }
+
     pub fn proxy(&self, variable: &str) -> Result<Option<Proxy>, Unusable> {
         // A secret, because the URL may hold a password.
         let secret = self.secret("proxy_url", Some(variable));

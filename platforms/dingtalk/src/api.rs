@@ -98,17 +98,7 @@ impl Api {
 
     /// An address that an answer names. DingTalk gives some downloads without TLS, and serves them with it too.
     pub(crate) fn named(&self, address: &str) -> Result<Url, SendError> {
-        let base = self.http.base();
-        let allowed = |mut url: Url| {
-            let fits = if self.confined {
-                url.host() == base.host() && url.port_or_known_default() == base.port_or_known_default()
-            } else {
-                url.domain().is_some() && url.set_scheme("https").is_ok()
-            };
-            fits.then_some(url)
-        };
-        let refusal = || SendError::Refused("DingTalk named an address outside its service".to_owned());
-        address.parse().ok().and_then(allowed).ok_or_else(refusal)
+        self.http.named(address.parse().ok(), self.confined)
     }
 
     async fn with_secret(&self, path: &[&str], body: &Value) -> Result<Answer, SendError> {

@@ -94,18 +94,9 @@ impl Api {
 
     /// An address that QQ names. Those of files may lack their scheme.
     pub(crate) fn named(&self, address: &str) -> Result<Url, SendError> {
-        let base = self.http.base();
-        let allowed = |mut url: Url| {
-            let fits = if self.confined {
-                url.host() == base.host() && url.port_or_known_default() == base.port_or_known_default()
-            } else {
-                url.domain().is_some() && url.set_scheme("https").is_ok()
-            };
-            fits.then_some(url)
-        };
-        let with_scheme = |_| format!("{}://{}", base.scheme(), address.trim_start_matches('/')).parse();
-        let refusal = || SendError::Refused("QQ named an address outside its service".to_owned());
-        Url::parse(address).or_else(with_scheme).ok().and_then(allowed).ok_or_else(refusal)
+        let with_scheme =
+            |_| format!("{}://{}", self.http.base().scheme(), address.trim_start_matches('/')).parse();
+        self.http.named(Url::parse(address).or_else(with_scheme).ok(), self.confined)
     }
 }
 

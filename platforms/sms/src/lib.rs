@@ -7,7 +7,7 @@ mod segments;
 mod twilio;
 
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -97,7 +97,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         .url("webhook_url", Some(PUBLIC_URL))
         .and_then(|_| settings.text("webhook_url", Some(PUBLIC_URL)));
     let max_reply_segments = settings.number("max_reply_segments", None).unwrap_or(40);
-    let listen_on = listen_on(settings);
+    let listen_on = settings.listen_on(HOST, PORT, 8080);
     let base = match settings.text("base_url", None) {
         Some(_) => settings.url("base_url", None)?,
         None => Url::parse(twilio::ORIGIN).ok()?,
@@ -116,15 +116,6 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         spent: Cache::default(),
         known: Arc::default(),
     }))
-}
-
-fn listen_on(settings: &dyn Settings) -> Option<SocketAddr> {
-    let host = settings.text("webhook_host", Some(HOST)).filter(|host| host != "localhost");
-    let host = host.map_or(Ok(IpAddr::V4(Ipv4Addr::LOCALHOST)), |host| host.parse());
-    let host = host.inspect_err(|_| settings.reject("webhook_host", Some(HOST), "write an IP address"));
-    let port = u16::try_from(settings.number("webhook_port", Some(PORT)).unwrap_or(8080))
-        .inspect_err(|_| settings.reject("webhook_port", Some(PORT), "write a port up to 65535"));
-    Some(SocketAddr::new(host.ok()?, port.ok()?))
 }
 
 /// E.164, if it is a full phone number.

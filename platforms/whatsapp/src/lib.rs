@@ -8,7 +8,7 @@ mod outbound;
 mod window;
 
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -111,7 +111,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let path = settings.text("webhook_path", Some("WHATSAPP_CLOUD_WEBHOOK_PATH"));
     let language = settings.text("reopen_template_language", None).unwrap_or_else(|| "en_US".to_owned());
     let template = settings.text("reopen_template", None).map(|name| Template { name, language });
-    let listen_on = listen_on(settings);
+    let listen_on = settings.listen_on(HOST, PORT, 8090);
     let base = match settings.text("base_url", None) {
         Some(_) => settings.url("base_url", None)?,
         None => Url::parse(graph::ORIGIN).ok()?,
@@ -132,15 +132,6 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         app_secret,
         verify_token,
     }))
-}
-
-fn listen_on(settings: &dyn Settings) -> Option<SocketAddr> {
-    let host = settings.text("webhook_host", Some(HOST)).filter(|host| host != "localhost");
-    let host = host.map_or(Ok(IpAddr::V4(Ipv4Addr::LOCALHOST)), |host| host.parse());
-    let host = host.inspect_err(|_| settings.reject("webhook_host", Some(HOST), "write an IP address"));
-    let port = u16::try_from(settings.number("webhook_port", Some(PORT)).unwrap_or(8090))
-        .inspect_err(|_| settings.reject("webhook_port", Some(PORT), "write a port up to 65535"));
-    Some(SocketAddr::new(host.ok()?, port.ok()?))
 }
 
 /// A phone number is its digits alone. Any other id stays as it is.
