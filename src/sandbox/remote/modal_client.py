@@ -63,7 +63,7 @@ def main() -> int:
     errors.start()
     copy(process.stdout, sys.stdout.buffer)
     errors.join()
-    return process.wait()
+    return int(process.wait())
 
 
 sys.exit(main())
