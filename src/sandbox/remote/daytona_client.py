@@ -9,8 +9,8 @@ import threading
 import time
 from typing import Any
 
-from daytona import Daytona
-from daytona.v2 import ImageBuilder, ProcessHandle, Resources, Sandbox
+from daytona import Daytona  # type: ignore[import-not-found]
+from daytona.v2 import ImageBuilder, ProcessHandle, Resources, Sandbox  # type: ignore[import-not-found]
 
 LONGEST_LIFE = 86_400
 

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2154,SC2016
 # Runs one command, and ends all that it starts: when it exits, when this shell's input ends, or when
 # the heartbeats on that input stop. Set above: folder, refuge, pty, frame, and the functions
 # settings and in_use.

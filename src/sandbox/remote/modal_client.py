@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
-import modal
+import modal  # type: ignore[import-not-found]
 
 APP = "petasos"
 LONGEST_LIFE = 86_400
