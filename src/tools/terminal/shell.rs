@@ -87,13 +87,13 @@ impl Script {
             .envs(variables)
             .folder(&self.folder)
             .streams(if self.pty { Streams::Terminal } else { Streams::Merged });
-        Ok(Started::Here(spawn(launch).await?, last))
+        Ok(Started::Here(Box::new(spawn(launch).await?), last))
     }
 }
 
 /// Dropping this ends the command's tree.
 pub(super) enum Started {
-    Here(Running, Option<LastFolder>),
+    Here(Box<Running>, Option<LastFolder>),
     Away(Box<Job>),
 }
 
@@ -112,7 +112,9 @@ impl Started {
         sink: impl FnMut(&[u8]),
     ) -> (Ending, Option<PathBuf>) {
         match self {
-            Self::Here(running, last) => (follow(running, stop, sink).await, last.and_then(LastFolder::read)),
+            Self::Here(running, last) => {
+                (follow(*running, stop, sink).await, last.and_then(LastFolder::read))
+            }
             Self::Away(job) => job.follow(stop, sink).await,
         }
     }
