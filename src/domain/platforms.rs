@@ -25,11 +25,6 @@ pub(crate) fn home_variable(connector: &Connector) -> String {
     connector.home_variable.map_or_else(|| variable(connector, "home_channel"), str::to_owned)
 }
 
-/// Hermes's `SIGNAL_GROUP_ALLOWED_USERS` names the groups to listen in, and so admits nobody.
-pub(crate) fn group_list_names_people(connector: &Connector) -> bool {
-    connector.name != "signal"
-}
-
 /// Whether each message counts, as a mail, a paid text or a notification does. A number or address
 /// where nobody is ever seen typing is no live chat.
 pub(crate) fn is_sparing(connector: &Connector) -> bool {

@@ -257,9 +257,9 @@ impl Door {
             user_id: connector.user_id,
             listed: BTreeMap::new(),
             assigned: BTreeMap::new(),
-            group_members: match platforms::group_list_names_people(connector) {
-                true => ids(list("group_allow_from", "group_allowed_users")),
-                false => Vec::new(),
+            group_members: match connector.group_list_names_groups {
+                true => Vec::new(),
+                false => ids(list("group_allow_from", "group_allowed_users")),
             },
             guest_chats: list("group_allowed_chats", "group_allowed_chats"),
             member_roles: list("allowed_roles", "allowed_roles"),

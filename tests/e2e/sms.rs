@@ -61,6 +61,14 @@ async fn nothing_listens_without_the_public_address() {
 }
 
 #[tokio::test]
+async fn a_token_without_its_account_is_named() {
+    let (world, _, _) = stopped().await;
+    world.home.set_env("TWILIO_ACCOUNT_SID", "");
+
+    world.cli(&["config", "check"]).await.exits(78).has("TWILIO_ACCOUNT_SID");
+}
+
+#[tokio::test]
 async fn text_is_plain_and_as_cheap_as_it_can_be() {
     let (world, _, ada) = start().await;
     for (markdown, text) in [

@@ -56,6 +56,17 @@ async fn only_signed_messages_for_our_number_are_heard() {
 }
 
 #[tokio::test]
+async fn a_webhook_may_be_as_large_as_meta_makes_them() {
+    let (_world, whatsapp, ada) = start().await;
+    let (mut event, _) = whatsapp.event(NUMBER_ID, ADA, json!({"type": "text", "text": {"body": "Late"}}));
+    event["other_changes"] = "x".repeat(3_000_000).into();
+
+    assert_eq!(whatsapp.deliver(&event, APP_SECRET).await, 200);
+
+    ada.hears("echo: Late").await;
+}
+
+#[tokio::test]
 async fn a_message_that_cannot_be_stored_is_not_acknowledged() {
     let (world, whatsapp, ada) = start().await;
     ada.chats("Hello").await;

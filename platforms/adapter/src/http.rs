@@ -24,13 +24,19 @@ const LONGEST_WAIT: u64 = 3600;
 pub struct Http {
     service: &'static str,
     base: Url,
+    direct: bool,
     client: OnceCell<Client>,
 }
 
 impl Http {
     /// `service` is the platform's name in messages. Nothing is loaded before the first request.
     pub fn new(service: &'static str, base: Url) -> Self {
-        Self { service, base, client: OnceCell::new() }
+        Self { service, direct: is_loopback(&base), base, client: OnceCell::new() }
+    }
+
+    /// For a server on the local network, whose token a proxy would see in the clear.
+    pub fn without_proxy(self) -> Self {
+        Self { direct: true, ..self }
     }
 
     pub fn service(&self) -> &'static str {
@@ -68,7 +74,6 @@ impl Http {
 
     pub async fn client(&self) -> Result<&Client, SendError> {
         let build = async || {
-            let loopback = is_loopback(&self.base);
             let builder = Client::builder()
                 // A WebSocket upgrade needs it, and a stalled request then holds up no other.
                 .http1_only()
@@ -76,8 +81,8 @@ impl Http {
                 .connect_timeout(TIMEOUT / 2)
                 .pool_idle_timeout(Duration::from_secs(30))
                 .pool_max_idle_per_host(4)
-                .tls_built_in_root_certs(!(loopback && self.base.scheme() == "http"));
-            let builder = if loopback { builder.no_proxy() } else { builder };
+                .tls_built_in_root_certs(!(is_loopback(&self.base) && self.base.scheme() == "http"));
+            let builder = if self.direct { builder.no_proxy() } else { builder };
             // Building reads the system's certificates from disk.
             let built = tokio::task::spawn_blocking(|| builder.build()).await;
             Ok(built.map_err(|error| SendError::NotSent(error.to_string()))??)

@@ -79,6 +79,8 @@ pub struct Connector {
     pub user_id: fn(written: &str) -> String,
     /// Its ids are phone numbers or addresses, and stay out of logs.
     pub private_ids: bool,
+    /// Its `_GROUP_ALLOWED_USERS` names the groups to listen in, as in Hermes, and so admits nobody.
+    pub group_list_names_groups: bool,
     /// With the default settings.
     pub capabilities: Capabilities,
     /// For the table in the docs: what an outage of the gateway can lose, and what the tests ran against.
@@ -102,6 +104,7 @@ impl Connector {
         admission: Admission::Lists,
         user_id: str::to_owned,
         private_ids: false,
+        group_list_names_groups: false,
         capabilities: Capabilities::TEXT_ONLY,
         outage_loses: "",
         tested_against: "A strict fake",

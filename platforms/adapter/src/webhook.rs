@@ -22,14 +22,18 @@ use tokio::time::timeout;
 use crate::LinkError;
 
 const MAX_HEAD: usize = 32 << 10;
-const MAX_BODY: usize = 1 << 20;
-/// Further connections wait in the kernel's queue.
+/// Connections past either bound wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 128;
+const MAX_OF_ALL_BODIES: usize = 128 << 20;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[async_trait]
 pub trait Hook: Send + Sync {
+    fn max_body(&self) -> usize {
+        1 << 20
+    }
+
     /// Turns a request away before its body is read.
     fn screen(&self, head: &Head) -> Result<(), StatusCode>;
 
@@ -57,10 +61,11 @@ impl Listener {
 
     /// Dropping the future closes every connection.
     pub async fn serve(&self, hook: Arc<dyn Hook>) -> Infallible {
+        let most = MAX_CONNECTIONS.min(MAX_OF_ALL_BODIES / hook.max_body());
         let mut connections = JoinSet::new();
         loop {
             while connections.try_join_next().is_some() {}
-            if connections.len() == MAX_CONNECTIONS {
+            if connections.len() == most {
                 connections.join_next().await;
             }
             match self.0.accept().await {
@@ -91,10 +96,10 @@ async fn converse(stream: TcpStream, hook: Arc<dyn Hook>) {
 async fn respond(request: Request<Incoming>, hook: &dyn Hook) -> Result<Response<String>, StatusCode> {
     let (head, body) = request.into_parts();
     hook.screen(&head)?;
-    if body.size_hint().lower() > MAX_BODY as u64 {
+    if body.size_hint().lower() > hook.max_body() as u64 {
         return Err(StatusCode::PAYLOAD_TOO_LARGE);
     }
-    let body = match Limited::new(body, MAX_BODY).collect().await {
+    let body = match Limited::new(body, hook.max_body()).collect().await {
         Ok(body) => body.to_bytes(),
         Err(error) if error.is::<LengthLimitError>() => return Err(StatusCode::PAYLOAD_TOO_LARGE),
         Err(_) => return Err(StatusCode::BAD_REQUEST),

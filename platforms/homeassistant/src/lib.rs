@@ -86,7 +86,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     };
     let notify_service = service.map(|name| name.trim_start_matches("notify.").to_owned());
     let capabilities = Capabilities { read_back: notify_service.is_none(), ..CAPABILITIES };
-    let http = Http::new(CONNECTOR.title, url);
+    let http = Http::new(CONNECTOR.title, url).without_proxy();
     Some(Arc::new(HomeAssistant { http, token, notify_service, watch, capabilities }))
 }
 

@@ -35,6 +35,7 @@ pub const CONNECTOR: Connector = Connector {
     title: "Signal",
     user_id: people::normal_form,
     private_ids: true,
+    group_list_names_groups: true,
     capabilities: Capabilities {
         // In bytes. The daemon moves anything longer into an attachment.
         max_text: 2000,

@@ -19,7 +19,6 @@ use crate::{NAME, PUBLIC_URL};
 
 const PATH: &str = "/webhooks/twilio";
 const SIGNATURE: &str = "x-twilio-signature";
-const MAX_FORM: usize = 64 << 10;
 const MAX_FILES: usize = 10;
 
 /// In the order in which Twilio signs.
@@ -92,6 +91,10 @@ impl Webhook {
 
 #[async_trait]
 impl Hook for Webhook {
+    fn max_body(&self) -> usize {
+        64 << 10
+    }
+
     fn screen(&self, head: &Head) -> Result<(), StatusCode> {
         let path = head.uri.path();
         match head.method {
@@ -103,9 +106,6 @@ impl Hook for Webhook {
     }
 
     async fn answer(&self, head: &Head, body: &[u8]) -> Response<String> {
-        if body.len() > MAX_FORM {
-            return status(StatusCode::PAYLOAD_TOO_LARGE);
-        }
         let form: Form = url::form_urlencoded::parse(body).collect();
         if !self.is_signed(head, &form) {
             self.warned.call_once(|| {

@@ -98,6 +98,9 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         .and_then(|_| settings.text("webhook_url", Some(PUBLIC_URL)));
     let max_reply_segments = settings.number("max_reply_segments", None).unwrap_or(40);
     let listen_on = settings.listen_on(HOST, PORT, 8080);
+    if token.is_some() && account.is_none() {
+        settings.reject("account_sid", Some(ACCOUNT), &format!("set it, or remove {TOKEN}"));
+    }
     let base = match settings.text("base_url", None) {
         Some(_) => settings.url("base_url", None)?,
         None => Url::parse(twilio::ORIGIN).ok()?,

@@ -81,6 +81,11 @@ impl Webhook {
 
 #[async_trait]
 impl Hook for Webhook {
+    /// The most that Meta sends.
+    fn max_body(&self) -> usize {
+        3 << 20
+    }
+
     fn screen(&self, head: &Head) -> Result<(), StatusCode> {
         match head.method {
             _ if head.uri.path() != self.path => Err(StatusCode::NOT_FOUND),
