@@ -58,6 +58,7 @@ async fn only_signed_messages_for_our_number_are_heard() {
 #[tokio::test]
 async fn a_webhook_may_be_as_large_as_meta_makes_them() {
     let (_world, whatsapp, ada) = start().await;
+    ada.chats("Hello").await;
     let (mut event, _) = whatsapp.event(NUMBER_ID, ADA, json!({"type": "text", "text": {"body": "Late"}}));
     event["other_changes"] = "x".repeat(3_000_000).into();
 
