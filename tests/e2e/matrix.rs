@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::matrix::{BOT, PASSWORD, event_id, room_id, user_id};
-use crate::harness::{ADA, BOB, EVE, Fault, Matrix, Platform, Reply, Words, World};
+use crate::harness::{ADA, BOB, EVE, Fault, Matrix, Platform, Reply, Words, World, eventually};
 
 async fn stopped() -> (World, Matrix) {
     let mut world = World::stopped().await;
@@ -221,22 +221,82 @@ async fn a_reply_to_an_id_that_the_proxy_refuses_is_read_without_its_quote() {
 }
 
 #[tokio::test]
-async fn a_room_that_the_homeserver_fails_on_holds_up_no_other() {
+async fn a_room_that_the_homeserver_fails_on_holds_up_no_other_and_is_read_later() {
     let (mut world, matrix) = start().await;
-    let [ada, bob, eve] = [ADA, BOB, EVE].map(|user| matrix.in_private(user));
+    let (ada, bob, group) = (matrix.in_private(ADA), matrix.in_private(BOB), matrix.in_thread(ADA));
     ada.chats("Hello").await;
     world.daemon.stop().await;
 
-    matrix.inject(Fault::SERVER_ERROR.on("joined_members").in_chat_of(&eve));
+    matrix.inject(Fault::SERVER_ERROR.on("joined_members").in_chat_of(&group));
     matrix.inject(Fault::SERVER_ERROR.on("messages").in_chat_of(&bob));
-    eve.says("Unreadable");
+    group.says("@pbot unreadable");
+    bob.says("In the gap");
     (0..12).for_each(|_| _ = matrix.event(&bob, "m.room.message", json!({})));
     bob.says("After a gap");
     world.connect().await;
 
     bob.hears("echo: After a gap").await;
-    world.daemon.logs("are left out").await;
     ada.chats("Still there?").await;
+    bob.chats("Meanwhile").await;
+    world.daemon.stop().await;
+    world.connect().await;
+    ada.chats("And now?").await;
+    matrix.heal();
+
+    group.hears("unreadable").await;
+    bob.hears("echo: In the gap").await;
+    bob.chats("Nothing twice").await;
+}
+
+#[tokio::test]
+async fn a_room_is_told_of_a_gap_that_is_given_up() {
+    let (mut world, matrix) = start().await;
+    let ada = matrix.in_private(ADA);
+    ada.chats("Hello").await;
+    world.daemon.stop().await;
+    ada.says("Lost");
+    (0..2100).for_each(|_| _ = matrix.event(&ada, "m.room.message", json!({})));
+    world.connect().await;
+    ada.hears("could not fetch").await;
+    world.daemon.logs("gave up").await;
+    ada.chats("Next").await;
+}
+
+#[tokio::test]
+async fn a_gap_is_given_up_after_a_day_once_the_room_can_be_told() {
+    let (mut world, matrix) = start().await;
+    let ada = matrix.in_private(ADA);
+    matrix.inject(Fault::SERVER_ERROR.on("joined_members"));
+    ada.says("Lost");
+    world.daemon.logs("left for later").await;
+    world.daemon.stop().await;
+    let age = "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'";
+    assert_eq!(world.home.database().execute(age, []).unwrap(), 1);
+    matrix.inject(Fault::SERVER_ERROR.on("send").times(1));
+
+    world.connect().await;
+
+    ada.hears("could not fetch").await;
+}
+
+#[tokio::test]
+async fn strangers_invitations_past_twenty_are_declined() {
+    let (mut world, matrix) = start().await;
+    let settles =
+        async || eventually("20 invitations", async || (matrix.open_invitations() == 20).then_some(())).await;
+    matrix.inject(Fault::RateLimit(0).on("leave").times(1));
+    (1..=23).for_each(|chat| matrix.invite(&matrix.room_of(EVE, chat), BOT));
+    settles().await;
+    world.daemon.stop().await;
+    (24..=26).for_each(|chat| matrix.invite(&matrix.room_of(EVE, chat), BOT));
+    let ada = matrix.room_of(ADA, 99);
+    matrix.invite(&ada, BOT);
+
+    world.connect().await;
+
+    ada.chats("Hello").await;
+    settles().await;
+    assert_eq!(matrix.calls("leave").iter().filter(|call| call.fault.is_none()).count(), 6);
 }
 
 #[tokio::test]

@@ -10,6 +10,11 @@ async fn stopped() -> (World, Mattermost) {
     (world, mattermost)
 }
 
+/// Stands in for time that has passed.
+fn change_a_note(world: &World, sql: &str) {
+    assert_eq!(world.home.database().execute(sql, []).unwrap(), 1);
+}
+
 #[tokio::test]
 async fn catching_up_skips_history_and_finds_new_chats_late_posts_and_further_pages() {
     let (mut world, mattermost) = stopped().await;
@@ -51,10 +56,47 @@ async fn neither_an_unreadable_post_nor_an_unreadable_channel_holds_up_the_rest(
     ada.chats("Good").await;
     world.daemon.stop().await;
 
-    mattermost.inject(Fault::SERVER_ERROR.on("GET channels/*/posts"));
+    let bob = mattermost.in_private(BOB);
+    // Too early for the minute that each catch-up reads again.
+    let rewind = "UPDATE account_notes SET value = json_set(value, '$.after', 0) WHERE name = 'cursor'";
+    change_a_note(&world, rewind);
+    let before = chrono::Utc::now().timestamp_millis() - 600_000;
+    mattermost.post(BOB, bob.place, json!({"message": "In the gap", "create_at": before}));
+    mattermost.inject(Fault::SERVER_ERROR.on("GET channels/*/posts").in_chat_of(&bob));
     world.connect().await;
     world.daemon.logs("cannot catch up").await;
     ada.chats("Still there?").await;
+    bob.chats("Meanwhile").await;
+    world.daemon.stop().await;
+    world.connect().await;
+    ada.chats("And now?").await;
+    mattermost.heal();
+
+    bob.hears("echo: In the gap").await;
+    bob.chats("Nothing twice").await;
+}
+
+#[tokio::test]
+async fn a_gap_is_given_up_after_a_day_once_the_channel_can_be_told() {
+    let (mut world, mattermost) = stopped().await;
+    world.connect().await;
+    world.daemon.stop().await;
+    let ada = mattermost.in_private(ADA);
+    ada.says("Lost");
+    mattermost.inject(Fault::Error(403, "api.context.permissions.app_error").on("GET channels/*/posts"));
+    world.connect().await;
+    world.daemon.logs("cannot catch up").await;
+    world.daemon.stop().await;
+    change_a_note(
+        &world,
+        "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'",
+    );
+    mattermost.inject(Fault::SERVER_ERROR.on("POST posts").times(1));
+
+    world.connect().await;
+
+    ada.hears("could not fetch").await;
+    ada.chats("Next").await;
 }
 
 #[tokio::test]

@@ -43,6 +43,20 @@ pub(crate) struct Timeline {
     prev_batch: Option<String>,
 }
 
+impl Timeline {
+    /// One that leaves out everything up to this sync token.
+    pub fn before(token: &str) -> Self {
+        Self { events: Events::default(), limited: true, prev_batch: Some(token.to_owned()) }
+    }
+}
+
+/// How much of a room's news was read.
+pub(crate) enum Reach {
+    Whole,
+    /// Only the latest events, for this reason.
+    Part(String),
+}
+
 #[derive(Deserialize)]
 struct Page {
     /// The latest first.
@@ -76,16 +90,18 @@ pub(crate) fn is_arrival(event: &Value, user: &str) -> bool {
 
 /// All that is new in a room, oldest first. In a room that the bot has just joined, that begins with its
 /// invitation: people write before it has accepted, but what they said before they asked is not for it.
+/// The last attempt makes do with the pages that it gets.
 pub(crate) async fn news(
     api: &Api,
     room: &str,
     timeline: Timeline,
     since: &str,
     is_last_attempt: bool,
-) -> Result<Vec<Value>, SendError> {
+) -> Result<(Vec<Value>, Reach), SendError> {
     let me = api.user().await?;
     let mut events: Vec<Value> = timeline.events.each().rev().flatten().collect();
     let (mut from, mut pages) = (timeline.prev_batch, 0);
+    let mut reach = Reach::Whole;
     loop {
         let arrival = events.iter().position(|event| is_arrival(event, me));
         let invitation = arrival.and_then(|arrival| {
@@ -95,13 +111,11 @@ pub(crate) async fn news(
         if is_whole || pages == MAX_PAGES {
             match invitation.or(arrival) {
                 Some(first) => events.truncate(first + 1),
-                None if !is_whole => {
-                    tracing::warn!("matrix: only the latest events of {room} were caught up")
-                }
+                None if !is_whole => reach = Reach::Part("they lie too far back".to_owned()),
                 None => {}
             }
             events.reverse();
-            return Ok(events);
+            return Ok((events, reach));
         }
         let to = arrival.is_none().then_some(since);
         match page(api, room, json!({"types": KINDS}), from.as_deref(), to).await {
@@ -110,8 +124,8 @@ pub(crate) async fn news(
                 from = page.end.filter(|end| Some(end) != from.as_ref());
             }
             Err(error @ (SendError::RateLimited(_) | SendError::Unauthorized(_))) => return Err(error),
-            Err(error) if is_last_attempt || matches!(error, SendError::Refused(_)) => {
-                tracing::warn!("matrix: the earlier events of {room} cannot be read: {error}");
+            Err(error) if is_last_attempt => {
+                reach = Reach::Part(error.to_string());
                 from = None;
             }
             Err(error) => return Err(error),

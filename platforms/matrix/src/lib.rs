@@ -4,9 +4,11 @@
 
 mod api;
 mod config;
+mod gaps;
 mod history;
 mod html;
 mod inbound;
+mod invitations;
 mod media;
 mod room;
 mod send;

@@ -1,6 +1,6 @@
 //! The sync loop: invitations, then each room's news, and only then the token.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -10,17 +10,18 @@ use petasos_adapter::http::{TIMEOUT, string};
 use petasos_adapter::{Cache, Intake, LinkError, SendError};
 use reqwest::Method;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::history::{self, Events, KINDS, Timeline};
+use crate::gaps::Gaps;
+use crate::history::{self, KINDS, Reach, Timeline};
 use crate::inbound::{self, Reader};
-use crate::room::{Chat, Room};
+use crate::invitations::{Invitations, Invited};
+use crate::room::Room;
 use crate::{Matrix, digest, send};
 
 const POLL: Duration = Duration::from_secs(30);
-const SHORTEST_POLL: Duration = Duration::from_millis(200);
-const JOIN_ATTEMPTS: u8 = 5;
-/// The last attempt leaves out what cannot be read of a room, which would otherwise silence all the others.
+/// Asking again keeps a room's messages in order. After the last attempt, what is unread becomes a gap.
 const BATCH_ATTEMPTS: usize = 6;
 const ENCRYPTED: &str = "This room is encrypted, and I cannot read or answer encrypted messages. Encryption \
     cannot be turned off again, so please create a room with encryption switched off, and invite me there.";
@@ -37,6 +38,7 @@ struct Batch {
 struct Rooms {
     join: BTreeMap<String, Joined>,
     invite: BTreeMap<String, Invited>,
+    leave: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,21 +47,13 @@ struct Joined {
     timeline: Timeline,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Invited {
-    invite_state: Timeline,
-}
-
-struct Listener<'a> {
-    matrix: &'a Matrix,
+pub(crate) struct Listener<'a> {
+    pub matrix: &'a Matrix,
     intake: &'a dyn Intake,
     me: &'a str,
     /// Groups only: that a room is private is never taken from memory.
     groups: Cache<Option<Room>>,
     names: Cache<String>,
-    /// The rooms that an allowed user has invited us to, and how often joining has failed.
-    to_join: HashMap<String, u8>,
 }
 
 pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infallible, LinkError> {
@@ -69,15 +63,16 @@ pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infa
         );
     }
     let me = &matrix.api.whoami().await?;
-    let mut listener = Listener {
-        matrix,
-        intake,
-        me,
-        groups: Cache::default(),
-        names: Cache::default(),
-        to_join: HashMap::new(),
-    };
+    let listener = Listener { matrix, intake, me, groups: Cache::default(), names: Cache::default() };
+    let gaps = Gaps::load(intake, me).await?;
+    tokio::select! {
+        ended = follow(&listener, &gaps) => ended,
+        ended = gaps.mend(&listener) => ended,
+    }
+}
 
+async fn follow(listener: &Listener<'_>, gaps: &Gaps<'_>) -> Result<Infallible, LinkError> {
+    let Listener { matrix, intake, me, .. } = *listener;
     // A sync from nothing lists every open invitation, also those from people who were allowed since.
     // It never waits, and an unusual time-out keeps Synapse from answering out of its cache.
     let present =
@@ -85,7 +80,9 @@ pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infa
     let cursor = format!("since:{me}");
     let mut since = intake.notes().await?.remove(&cursor).unwrap_or(present.next_batch);
     intake.note(&cursor, Some(&since)).await?;
-    listener.answer_invitations(present.rooms.invite).await?;
+    let mut invitations = Invitations::default();
+    invitations.sort(present.rooms.invite, me, intake).await?;
+    invitations.answer(&matrix.api, POLL).await;
 
     let mut wait = Duration::ZERO;
     loop {
@@ -97,10 +94,12 @@ pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infa
             }
             batch => batch?,
         };
-        listener.hear_all(batch.rooms.join, &since).await?;
+        batch.rooms.join.keys().chain(batch.rooms.leave.keys()).for_each(|room| invitations.forget(room));
+        listener.hear_all(batch.rooms.join, &since, &batch.next_batch, gaps).await?;
         // Only now, so that the waits between failed attempts grow.
         intake.connected();
-        wait = listener.answer_invitations(batch.rooms.invite).await?;
+        invitations.sort(batch.rooms.invite, me, intake).await?;
+        wait = invitations.answer(&matrix.api, POLL).await;
         if batch.next_batch != since {
             since = batch.next_batch;
             intake.note(&cursor, Some(&since)).await?;
@@ -123,66 +122,44 @@ impl Listener<'_> {
             .parse()
     }
 
-    /// A stranger's invitation stays open. A room that cannot be joined holds up nothing else.
-    /// Returns how long the next sync may wait.
-    async fn answer_invitations(
-        &mut self,
-        invitations: BTreeMap<String, Invited>,
-    ) -> Result<Duration, LinkError> {
-        for (room, invited) in invitations {
-            let Some(inviter) = inviter(&invited.invite_state.events, self.me) else { continue };
-            let call = inbound::call(Chat { room: &room, person: Some(&inviter) }, &inviter);
-            if self.intake.would_answer(&call).await? {
-                self.to_join.entry(room).or_default();
-            } else {
-                tracing::info!(
-                    "matrix: user {inviter:?} is on no allowlist, and their invitation is ignored"
-                );
-            }
-        }
-        let mut poll = POLL;
-        for (room, failures) in std::mem::take(&mut self.to_join) {
-            match self.matrix.api.write(Method::POST, &["join", &room], &json!({})).await {
-                Ok(_) => {}
-                // Synapse allows ten joins at once, and then one in ten seconds.
-                Err(SendError::RateLimited(wait)) => {
-                    poll = poll.min(wait.max(SHORTEST_POLL));
-                    self.to_join.insert(room, failures);
-                }
-                Err(error) if matches!(error, SendError::Refused(_)) || failures + 1 == JOIN_ATTEMPTS => {
-                    tracing::warn!("matrix: could not join {room}: {error}");
-                }
-                Err(_) => drop(self.to_join.insert(room, failures + 1)),
-            }
-        }
-        Ok(poll)
-    }
-
-    async fn hear_all(&self, rooms: BTreeMap<String, Joined>, since: &str) -> Result<(), LinkError> {
-        let failures = &self.matrix.failed_batches;
-        let is_last_attempt = failures.load(Ordering::Relaxed) + 1 >= BATCH_ATTEMPTS;
+    /// A room that fails is no reason to pass over those after it.
+    async fn hear_all(
+        &self,
+        rooms: BTreeMap<String, Joined>,
+        since: &str,
+        until: &str,
+        gaps: &Gaps<'_>,
+    ) -> Result<(), LinkError> {
+        let (api, failures, mut failure) = (&self.matrix.api, &self.matrix.failed_batches, None);
         for (id, joined) in rooms {
-            let heard =
-                match history::news(&self.matrix.api, &id, joined.timeline, since, is_last_attempt).await {
-                    Ok(events) => self.hear(&id, &events).await,
-                    Err(error) => Err(error.into()),
-                };
-            match heard {
-                Err(LinkError::Interrupted(why)) if is_last_attempt => {
-                    tracing::warn!("matrix: the new events of {id} are left out: {why}");
-                }
+            let is_last_attempt =
+                failures.load(Ordering::Relaxed) + 1 >= BATCH_ATTEMPTS || gaps.has(&id).await;
+            let heard = match history::news(api, &id, joined.timeline, since, is_last_attempt).await {
+                Ok((events, reach)) => self.hear(&id, &events).await.map(|()| reach),
+                Err(error) => Err(error.into()),
+            };
+            let why = match heard {
+                Ok(Reach::Whole) => continue,
+                Ok(Reach::Part(why)) => why,
+                Err(LinkError::Interrupted(why)) if is_last_attempt => why,
                 Err(error @ LinkError::Interrupted(_)) => {
-                    failures.fetch_add(1, Ordering::Relaxed);
-                    return Err(error);
+                    failure = Some(error);
+                    continue;
                 }
-                heard => heard?,
-            }
+                Err(error) => return Err(error),
+            };
+            gaps.add(&id, since, until).await?;
+            tracing::warn!("matrix: some events of {id} are left for later: {why}");
+        }
+        if let Some(error) = failure {
+            failures.fetch_add(1, Ordering::Relaxed);
+            return Err(error);
         }
         failures.store(0, Ordering::Relaxed);
         Ok(())
     }
 
-    async fn hear(&self, id: &str, events: &[Value]) -> Result<(), LinkError> {
+    pub async fn hear(&self, id: &str, events: &[Value]) -> Result<(), LinkError> {
         for event in events.iter().filter(|event| event["state_key"].is_string()) {
             self.groups.put(id, None);
             if event["type"] == "m.room.member" {
@@ -204,8 +181,7 @@ impl Listener<'_> {
             Err(SendError::Refused(_)) => return Ok(()),
             room => room?,
         };
-        let allowed = &self.matrix.config.allowed_rooms;
-        if room.only_reader.is_none() && !allowed.is_empty() && !allowed.iter().any(|room| room == id) {
+        if !self.attends(id, &room) {
             return Ok(());
         }
         if room.encrypted {
@@ -219,7 +195,12 @@ impl Listener<'_> {
         Ok(self.intake.accept(heard).await?)
     }
 
-    async fn room(&self, id: &str) -> Result<Room, SendError> {
+    pub fn attends(&self, id: &str, room: &Room) -> bool {
+        let allowed = &self.matrix.config.allowed_rooms;
+        room.only_reader.is_some() || allowed.is_empty() || allowed.iter().any(|room| room == id)
+    }
+
+    pub async fn room(&self, id: &str) -> Result<Room, SendError> {
         if let Some(room) = self.groups.get(id).flatten() {
             return Ok(room);
         }
@@ -256,15 +237,4 @@ impl Listener<'_> {
         }
         Ok(())
     }
-}
-
-/// The homeserver adds the invitation itself after the state that the inviter's server supplied.
-fn inviter(state: &Events, me: &str) -> Option<String> {
-    for event in state.each().rev() {
-        let event = event?;
-        if event["type"] == "m.room.member" && event["state_key"] == me {
-            return event["sender"].as_str().map(str::to_owned);
-        }
-    }
-    None
 }

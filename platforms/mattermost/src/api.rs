@@ -93,19 +93,20 @@ impl Mattermost {
         self.bot.get_or_try_init(|| self.who_am_i()).await.map_err(SendError::before_sending)
     }
 
-    /// Oldest first, replies included. The API's own `since` stops at 1,000 posts and cannot page.
+    /// Oldest first, replies included, and whether that is all of them.
+    /// The API's own `since` stops at 1,000 posts and cannot page.
     pub(crate) async fn posts_after(
         &self,
         channel: &str,
         after: i64,
         wanted: impl Fn(&Value) -> bool,
-    ) -> Result<Vec<Value>, SendError> {
-        let mut found = Vec::new();
+    ) -> Result<(Vec<Value>, bool), SendError> {
+        let (mut found, mut is_last) = (Vec::new(), false);
         for page in 0..MAX_PAGES {
             let query = [("page", page), ("per_page", PAGE_SIZE)];
             let list: Page = self.get(&["channels", channel, "posts"], &query).await?.parse()?;
             let (order, posts) = (list.order.unwrap_or_default(), list.posts.unwrap_or_default());
-            let mut is_last = order.len() < PAGE_SIZE;
+            is_last = order.len() < PAGE_SIZE;
             for post in order.iter().filter_map(|id| serde_json::from_str::<Value>(posts.get(id)?.get()).ok())
             {
                 if created(&post) <= after {
@@ -117,11 +118,8 @@ impl Mattermost {
             if is_last {
                 break;
             }
-            if page + 1 == MAX_PAGES {
-                tracing::warn!("mattermost: read only the last {} posts of {channel}", MAX_PAGES * PAGE_SIZE);
-            }
         }
         found.reverse();
-        Ok(found)
+        Ok((found, is_last))
     }
 }

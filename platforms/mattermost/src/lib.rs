@@ -3,6 +3,7 @@
 //! Internal to petasos.
 
 mod api;
+mod gaps;
 mod inbound;
 mod receive;
 mod text;
@@ -192,7 +193,8 @@ impl Adapter for Mattermost {
     async fn find_sent(&self, to: &Address, part: &Outgoing) -> Result<Option<MessageId>, SendError> {
         let bot = self.bot().await?;
         let is_it = |post: &Value| post["user_id"] == bot.id && post["props"][NONCE] == part.nonce;
-        let posts = self.posts_after(to.chat.as_str(), part.queued_at - CLOCK_SKEW_MILLIS, is_it).await?;
+        let (posts, _) =
+            self.posts_after(to.chat.as_str(), part.queued_at - CLOCK_SKEW_MILLIS, is_it).await?;
         Ok(posts.first().map(|post| MessageId::new(string(post, "/id"))))
     }
 

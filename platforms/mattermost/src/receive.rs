@@ -17,13 +17,14 @@ use serde_json::Value;
 
 use crate::Mattermost;
 use crate::api::created;
+use crate::gaps::Gaps;
 use crate::inbound::{Channel, Reader};
 
 const CURSOR: &str = "cursor";
 /// A post gets its time before it is saved, so it can show up after a later one.
 const MARGIN_MILLIS: i64 = 60_000;
 const MAX_SEEN: usize = 100;
-/// The last attempt leaves out a channel that cannot be read, which would otherwise silence all the others.
+/// Asking again keeps a channel's posts in order. After the last attempt, what is unread becomes a gap.
 const CATCH_UP_ATTEMPTS: usize = 6;
 
 /// Times are the server's, in milliseconds.
@@ -69,11 +70,23 @@ pub(crate) async fn receive(mattermost: &Mattermost, intake: &dyn Intake) -> Res
     let greeting = tokio::time::timeout(TIMEOUT, socket.next_json(intake)).await;
     let greeting =
         greeting.map_err(|_| LinkError::Interrupted("Mattermost's socket did not greet".to_owned()))??;
-    let mut sequence = greeting["seq"].as_u64().unwrap_or_default();
-    catch_up(&reader, &mut cursor).await?;
+    let sequence = greeting["seq"].as_u64().unwrap_or_default();
+    let gaps = catch_up(&reader, &mut cursor).await?;
     // Only now, so that the waits between failed catch-ups grow.
     intake.connected();
+    tokio::select! {
+        ended = follow(&reader, socket, sequence, cursor) => ended,
+        ended = gaps.mend(&reader) => ended,
+    }
+}
 
+async fn follow(
+    reader: &Reader<'_>,
+    mut socket: Socket,
+    mut sequence: u64,
+    mut cursor: Cursor,
+) -> Result<Infallible, LinkError> {
+    let Reader { mattermost, intake, .. } = *reader;
     loop {
         let event = socket.next_json(intake).await?;
         if let Some(next) = event["seq"].as_u64()
@@ -110,31 +123,46 @@ fn is_fresh_edit(post: &Value) -> bool {
     time("edit_at") > 0 && time("update_at").saturating_sub(time("edit_at")) < MARGIN_MILLIS
 }
 
-async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<(), LinkError> {
+/// A channel that fails is no reason to pass over those after it.
+async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<Gaps, LinkError> {
     let (channels, now) = channels(reader.mattermost).await?;
     let (after, failures) = (cursor.after, &reader.mattermost.failed_catch_ups);
+    let is_last_attempt = failures.load(Ordering::Relaxed) + 1 >= CATCH_UP_ATTEMPTS;
+    let (mut gaps, mut failure) = (Gaps::load(reader.intake).await?, None);
     for channel in channels.iter().filter(|channel| channel["last_post_at"].as_i64() > Some(after)) {
         let id = string(channel, "/id");
         let is_new = |post: &Value| reader.is_spoken(post) && !cursor.has(post);
-        match reader.mattermost.posts_after(id, after, is_new).await {
-            Ok(posts) => {
+        let why = match reader.mattermost.posts_after(id, after, is_new).await {
+            Ok((posts, is_whole)) => {
                 for post in posts {
                     reader.hand_over(&post, Channel::of(channel), false).await?;
                     cursor.add(&post);
                 }
-            }
-            Err(SendError::Refused(why)) => tracing::warn!("mattermost: cannot catch up in {id}: {why}"),
-            Err(error @ (SendError::Unconfirmed(_) | SendError::NotSent(_))) => {
-                if failures.fetch_add(1, Ordering::Relaxed) + 1 < CATCH_UP_ATTEMPTS {
-                    return Err(error.into());
+                if is_whole {
+                    continue;
                 }
-                tracing::warn!("mattermost: cannot catch up in {id}: {error}");
+                "some posts lie too far back".to_owned()
+            }
+            Err(SendError::Refused(why)) => why,
+            Err(SendError::Unconfirmed(why) | SendError::NotSent(why)) => {
+                if !is_last_attempt && !gaps.has(id) {
+                    failure = Some(LinkError::Interrupted(why));
+                    continue;
+                }
+                why
             }
             Err(error) => return Err(error.into()),
-        }
+        };
+        gaps.add(id, after, now, reader.intake).await?;
+        tracing::warn!("mattermost: cannot catch up in {id} for now: {why}");
+    }
+    if let Some(error) = failure {
+        failures.fetch_add(1, Ordering::Relaxed);
+        return Err(error);
     }
     failures.store(0, Ordering::Relaxed);
-    Ok(cursor.save(now, reader.intake).await?)
+    cursor.save(now, reader.intake).await?;
+    Ok(gaps)
 }
 
 /// The bot's channels and DMs in every team, and the server's time.

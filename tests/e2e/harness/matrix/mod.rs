@@ -70,6 +70,11 @@ impl Matrix {
         self.set_state(person, "m.room.member", user, json!({"membership": "invite"}));
     }
 
+    pub fn open_invitations(&self) -> usize {
+        let sync = self.state.read(|state| state.sync(0, &Value::Null));
+        sync["rooms"]["invite"].as_object().map_or(0, |rooms| rooms.len())
+    }
+
     /// Ends every session that a password began.
     pub fn log_out(&self) {
         self.state.change(|state| state.sessions.retain(|token, _| token == TOKEN));

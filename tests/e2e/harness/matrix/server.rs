@@ -137,6 +137,13 @@ impl Matrix {
                 );
                 ok(json!({"room_id": room}))
             }
+            ("POST", ["rooms", room, "leave"])
+                if state.bot_is(room, "invite") && request.body.is_object() =>
+            {
+                let content = json!({"membership": "leave", "reason": request.body["reason"]});
+                state.post(number(room).unwrap(), BOT, "m.room.member", Some(BOT), content);
+                ok(json!({}))
+            }
             ("POST", ["_matrix", "media", "v3", "upload"])
                 if request.headers.contains_key("content-length") =>
             {

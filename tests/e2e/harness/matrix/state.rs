@@ -96,6 +96,8 @@ impl State {
                     ["type", "state_key", "sender", "content"].map(|key| (key.to_owned(), own[key].clone()));
                 answer["rooms"]["invite"][room]["invite_state"]["events"] =
                     json!([Value::from_iter(stripped)]);
+            } else if is_new && since > 0 && self.bot_is(room, "leave") {
+                answer["rooms"]["leave"][room]["timeline"]["events"] = json!([own]);
             } else if self.bot_is(room, "join") {
                 // A room that was just joined comes with its past.
                 let all = self.before(room, now, if is_new { 0 } else { since }, filter);

@@ -105,7 +105,8 @@ async fn rest(
             _ => mattermost.perform(state, &call, named.unwrap_or_default(), &params),
         })
     };
-    mattermost.desk.attend(WORDING, (&call, params.clone(), number(&params["channel_id"])), act).await
+    let chat = number(&params["channel_id"]).or(named.filter(|_| call.starts_with("GET channels/")));
+    mattermost.desk.attend(WORDING, (&call, params.clone(), chat), act).await
 }
 
 impl Mattermost {
