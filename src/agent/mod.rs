@@ -31,7 +31,6 @@ mod turn;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use chrono_tz::Tz;
 use dashmap::DashSet;
 use petasos_adapter::{Connector, Platform};
 use tokio::sync::Semaphore;
@@ -49,7 +48,7 @@ pub(crate) use title::suggest_title;
 pub(crate) use turn::{Audience, Event, TurnRun};
 
 use crate::config::{Config, Home, Secrets};
-use crate::domain::{Message, SessionKey};
+use crate::domain::{Message, SessionKey, Zone};
 use crate::knowledge::ContextFiles;
 use crate::knowledge::memory::Memory;
 use crate::knowledge::recall::Recall;
@@ -66,7 +65,7 @@ pub(crate) struct Workshop {
     pub(crate) tools: Arc<Registry>,
     pub(crate) secrets: Secrets,
     pub(crate) recall: Recall,
-    pub(crate) zone: Tz,
+    pub(crate) zone: Zone,
     pub(crate) home: Home,
     pub(crate) personalities: preferences::Personalities,
     pub(crate) memory: Arc<Memory>,
@@ -158,9 +157,9 @@ impl Workshop {
     }
 }
 
-pub(crate) fn zone(config: &Config) -> Tz {
-    let configured = config.get::<Tz>("timezone").or(config.var("PETASOS_TIMEZONE"));
-    configured.or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Tz::UTC)
+pub(crate) fn zone(config: &Config) -> Zone {
+    let configured = config.get::<Zone>("timezone").or(config.var("PETASOS_TIMEZONE"));
+    configured.or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Zone::UTC)
 }
 
 impl Agent {

@@ -1,13 +1,13 @@
 //! `petasos cron next`.
 
 use chrono::{SecondsFormat, SubsecRound, Utc};
-use chrono_tz::Tz;
 use clap::Args;
 
 use super::assembly::Assembly;
 use super::{Failure, output};
 use crate::config::Home;
-use crate::cron::{self, Schedule, ScheduleError};
+use crate::cron::{Schedule, ScheduleError};
+use crate::domain::Zone;
 
 #[derive(Args)]
 pub(super) struct Command {
@@ -17,8 +17,8 @@ pub(super) struct Command {
     #[arg(long, value_name = "ISO")]
     from: Option<String>,
     /// An IANA time zone [default: the `timezone` setting]
-    #[arg(long, value_name = "ZONE", value_parser = cron::zone_named)]
-    timezone: Option<Tz>,
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<Zone>,
     /// How many times to print
     #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use chrono_tz::{TZ_VARIANTS, Tz};
 use secrecy::SecretString;
 use serde_json::Value as Json;
 use strum::VariantNames;
@@ -15,7 +14,7 @@ use url::Url;
 
 use super::files::expand_tilde;
 use super::tree::{Kind, Value};
-use crate::domain::text::nearest;
+use crate::domain::{UnknownZone, Zone};
 
 /// Ten years, so that adding a duration to a clock cannot overflow.
 const MAX_SECONDS: f64 = 315_360_000.0;
@@ -160,14 +159,9 @@ impl Setting for Url {
     }
 }
 
-impl Setting for Tz {
+impl Setting for Zone {
     fn convert(value: &Value) -> Result<Self, Misfit> {
-        let text = scalar(value)?.trim();
-        TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(text)).copied().ok_or_else(|| {
-            let example =
-                nearest(text, TZ_VARIANTS.iter().map(|zone| zone.name())).unwrap_or("Europe/Berlin");
-            Misfit::Content(format!("must be an IANA time zone, such as {example}"))
-        })
+        scalar(value)?.parse().map_err(|error: UnknownZone| Misfit::Content(error.to_string()))
     }
 }
 

@@ -1,10 +1,9 @@
 //! `session_reset`: when silence ends a conversation.
 
 use chrono::{Days, TimeDelta, TimeZone};
-use chrono_tz::Tz;
 
 use crate::config::Config;
-use crate::domain::Timestamp;
+use crate::domain::{Timestamp, Zone};
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -35,7 +34,7 @@ impl ResetPolicy {
     }
 
     /// A session that was last active before this is over.
-    pub(super) fn cutoff(&self, now: Timestamp, zone: Tz) -> Option<Timestamp> {
+    pub(super) fn cutoff(&self, now: Timestamp, zone: Zone) -> Option<Timestamp> {
         let daily = self.at_hour.and_then(|hour| {
             (0..2).find_map(|days_ago| {
                 let local =
@@ -68,7 +67,7 @@ mod tests {
         ] {
             let policy =
                 ResetPolicy::from_config(&Config::for_test(&format!("session_reset: {settings}"), ""));
-            let cutoff = policy.cutoff(now.parse().unwrap(), Tz::Europe__Berlin);
+            let cutoff = policy.cutoff(now.parse().unwrap(), Zone::named("Europe/Berlin"));
             assert_eq!(cutoff, expected.map(|time| time.parse().unwrap()), "{settings} at {now}");
         }
     }

@@ -22,17 +22,16 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 use tokio::sync::{Notify, Semaphore};
 
 pub(crate) use manage::{Asker, JobError};
-pub(crate) use plan::{Change, Job, zone_named};
+pub(crate) use plan::{Change, Job};
 pub(crate) use runs::{Outcome, Start};
-pub(crate) use schedule::{Schedule, ScheduleError, first_reached};
+pub(crate) use schedule::{Schedule, ScheduleError};
 pub(crate) use shown::{local_time, run_json, run_summary};
 
 use crate::config::Config;
-use crate::domain::{Asking, Envelope, Target};
+use crate::domain::{Asking, Envelope, Target, Zone};
 use crate::store::{Store, StoreError};
 use crate::tools::{Bench, Kit, Registry};
 
@@ -45,7 +44,7 @@ pub(crate) trait Host: Send + Sync {
 }
 
 pub(crate) struct Jobs {
-    pub(crate) zone: Tz,
+    pub(crate) zone: Zone,
     store: Store,
     bench: Bench,
     config: Arc<Config>,

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use super::manage::refuse;
 use super::{Asker, JobError, Jobs, Schedule};
-use crate::domain::{Envelope, Role, Timestamp, text};
+use crate::domain::{Envelope, Role, Timestamp, Zone, text};
 use crate::model::{Models, Selection};
 use crate::sandbox::Access;
 use crate::store::{JobId, StoredJob};
@@ -124,16 +123,12 @@ impl Plan {
     }
 }
 
-pub(crate) fn zone_named(written: &str) -> Result<Tz, JobError> {
-    let zones = || chrono_tz::TZ_VARIANTS.iter();
-    zones().find(|zone| zone.name().eq_ignore_ascii_case(written.trim())).copied().ok_or_else(|| {
-        let example = text::nearest(written, zones().map(|zone| zone.name())).unwrap_or("Europe/Berlin");
-        JobError::Refused(format!("give an IANA time zone, such as {example}"))
-    })
+pub(super) fn zone_named(written: &str) -> Result<Zone, JobError> {
+    written.parse().map_err(|error| JobError::Refused(format!("the time zone {error}")))
 }
 
 impl Jobs {
-    pub(crate) fn zone_of(&self, plan: &Plan) -> Tz {
+    pub(crate) fn zone_of(&self, plan: &Plan) -> Zone {
         plan.timezone.as_ref().and_then(|name| name.parse().ok()).unwrap_or(self.zone)
     }
 

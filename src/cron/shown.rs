@@ -1,21 +1,20 @@
 //! Jobs and runs as people and scripts read them. Text is plain, and times are in the job's zone.
 
 use chrono::SecondsFormat;
-use chrono_tz::Tz;
 use serde_json::{Value, json};
 
 use super::plan::LOCAL;
 use super::{Job, Jobs};
-use crate::domain::{Timestamp, text};
+use crate::domain::{Timestamp, Zone, text};
 use crate::store::{DeliveryStatus, JobRun, JobState, RunStatus, StoreError};
 
 const COMING_RUNS: usize = 3;
 
-pub(crate) fn local_time(time: Timestamp, zone: Tz) -> String {
+pub(crate) fn local_time(time: Timestamp, zone: Zone) -> String {
     time.with_timezone(&zone).format("%a %Y-%m-%d %H:%M %Z").to_string()
 }
 
-fn iso(time: Timestamp, zone: Tz) -> String {
+fn iso(time: Timestamp, zone: Zone) -> String {
     time.with_timezone(&zone).to_rfc3339_opts(SecondsFormat::Secs, false)
 }
 
@@ -34,7 +33,7 @@ pub(crate) fn run_summary(run: &JobRun) -> String {
     format!("{}{times}{}{delivery}{}", run.status, because(&run.error), because(&run.delivery_error))
 }
 
-pub(crate) fn run_json(run: &JobRun, zone: Tz) -> Value {
+pub(crate) fn run_json(run: &JobRun, zone: Zone) -> Value {
     json!({
         "id": run.id,
         "job_id": run.job,

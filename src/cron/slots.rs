@@ -74,7 +74,7 @@ impl Jobs {
         let mut steps = Vec::new();
         for mut job in self.store.jobs_outside_zone::<Plan>(self.zone.name())? {
             if job.plan.timezone.is_none() && job.next_run_at > Some(now) {
-                let next_in = |zone: chrono_tz::Tz| job.plan.schedule.next_after(now, zone);
+                let next_in = |zone| job.plan.schedule.next_after(now, zone);
                 if job.zone.parse().is_ok_and(|before| next_in(before) != next_in(self.zone)) {
                     self.schedule_after(&mut job, now, now);
                 }

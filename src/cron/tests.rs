@@ -31,7 +31,7 @@ fn at(time: &str) -> Timestamp {
     time.parse().unwrap()
 }
 
-fn remind(jobs: &Jobs, schedule: &str, zone: Option<Tz>, now: Timestamp) -> Job {
+fn remind(jobs: &Jobs, schedule: &str, zone: Option<Zone>, now: Timestamp) -> Job {
     let (schedule, timezone) = (Some(schedule.to_owned()), zone.map(|zone| zone.to_string()));
     let change = Change { schedule, timezone, reminder: Some("Stretch".to_owned()), ..Change::default() };
     jobs.create(Asker::Shell, &change, now).unwrap()
@@ -60,7 +60,7 @@ fn history(jobs: &Jobs, job: &Job) -> Vec<(RunStatus, u32)> {
 }
 
 /// Worked out from the calendar, without `Schedule`.
-fn on_days(zone: Tz, hour: u32, minute: u32, wanted: impl Fn(NaiveDate) -> bool) -> Vec<Timestamp> {
+fn on_days(zone: Zone, hour: u32, minute: u32, wanted: impl Fn(NaiveDate) -> bool) -> Vec<Timestamp> {
     let days =
         NaiveDate::from_ymd_opt(2026, 12, 30).unwrap().iter_days().take(370).filter(|day| wanted(*day));
     let first_shown = |day: NaiveDate| {
@@ -81,14 +81,14 @@ fn in_a_year_with_outages_each_slot_fires_once_or_is_recorded_as_missed() {
     let mut jobs = start(&home, "");
     let mut expected = Vec::new();
     for zone in [
-        Tz::Europe__Berlin,
-        Tz::America__New_York,
-        Tz::Australia__Lord_Howe,
-        Tz::Asia__Kathmandu,
-        Tz::America__Santiago,
+        Zone::named("Europe/Berlin"),
+        Zone::named("America/New_York"),
+        Zone::named("Australia/Lord_Howe"),
+        Zone::named("Asia/Kathmandu"),
+        Zone::named("America/Santiago"),
     ] {
         // In the gap of the zone's clock change, where it has one.
-        let (hour, minute) = if zone == Tz::America__Santiago { (0, 15) } else { (2, 15) };
+        let (hour, minute) = if zone == Zone::named("America/Santiago") { (0, 15) } else { (2, 15) };
         for (schedule, mut slots) in [
             (format!("{minute} {hour} * * *"), on_days(zone, hour, minute, |_| true)),
             (
@@ -218,7 +218,7 @@ fn a_last_run_counts_towards_a_members_limit() {
 fn a_new_timezone_moves_only_the_jobs_that_follow_it() {
     let (home, now) = (TempDir::new().unwrap(), at("2027-01-01T00:00:00Z"));
     let jobs = start(&home, "timezone: UTC");
-    for (schedule, zone) in [("0 9 * * *", None), ("0 9 * * *", Some(Tz::UTC)), ("every 9h", None)] {
+    for (schedule, zone) in [("0 9 * * *", None), ("0 9 * * *", Some(Zone::UTC)), ("every 9h", None)] {
         remind(&jobs, schedule, zone, now);
     }
     let jobs = start(&home, "timezone: Europe/Berlin");

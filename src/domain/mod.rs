@@ -13,6 +13,7 @@ mod question;
 pub(crate) mod text;
 mod tool;
 mod visit;
+mod zone;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use command::{Command, CommandCall, CommandError, Outcome, Timing};
@@ -27,3 +28,4 @@ pub(crate) use tool::{
     Caller, Footprint, Need, ShellCommand, Tool, ToolContext, ToolError, ToolSpec, Toolbox,
 };
 pub(crate) use visit::{Door, Wishes};
+pub(crate) use zone::{UnknownZone, Zone};

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{NaiveTime, TimeDelta, Utc};
-use chrono_tz::Tz;
 
 use super::{Directory, Gateway};
 use crate::config::{self, Config};
-use crate::cron::{self, Schedule};
-use crate::domain::{Envelope, Errand, Letter, Source, Timestamp, text};
+use crate::cron::Schedule;
+use crate::domain::{Envelope, Errand, Letter, Source, Timestamp, Zone, text};
 use crate::store::{Started, Store};
 
 const LOOK_EVERY: i64 = 60;
@@ -34,7 +33,7 @@ impl Heartbeat {
         let every = section.get::<String>("interval").and_then(|written| {
             let text = format!("every {}", written.trim().trim_start_matches("every"));
             let every =
-                Schedule::parse(&text, Utc::now(), Tz::UTC).ok().and_then(|schedule| schedule.interval());
+                Schedule::parse(&text, Utc::now(), Zone::UTC).ok().and_then(|schedule| schedule.interval());
             every.filter(|every| *every <= TimeDelta::days(1)).or_else(|| {
                 section.reject("interval", "must be from 1m to 24h, with its unit, such as 30m");
                 None
@@ -75,12 +74,12 @@ impl Heartbeat {
     }
 
     /// When the slot around `now` began. Slots count from the start of the active hours.
-    fn slot(&self, now: Timestamp, zone: Tz) -> Option<Timestamp> {
+    fn slot(&self, now: Timestamp, zone: Zone) -> Option<Timestamp> {
         let (from, until) = self.hours;
         let wall = now.with_timezone(&zone).naive_local();
         let day = if wall.time() >= from { wall.date() } else { wall.date().pred_opt()? };
         let last_day = if until > from { day } else { day.succ_opt()? };
-        let opened = cron::first_reached(day.and_time(from), zone)?;
+        let opened = zone.first_reached(day.and_time(from))?;
         let slots = (now - opened).num_seconds() / self.every.num_seconds();
         (wall < last_day.and_time(until)).then(|| opened + self.every * slots as i32)
     }
@@ -153,7 +152,7 @@ mod tests {
         ] {
             let yaml = format!("heartbeat: {{interval: {every}, active_hours: '{hours}'}}");
             let heartbeat = Heartbeat::from_config(&Config::for_test(&yaml, "")).unwrap();
-            let zone = Tz::Europe__Berlin;
+            let zone = Zone::named("Europe/Berlin");
             let slot = heartbeat.slot(Schedule::instant(&format!("2026-10-25T{now}"), zone).unwrap(), zone);
             let slot = slot.map(|slot| slot.with_timezone(&zone).format("%d %H:%M").to_string());
             assert_eq!(slot.as_deref(), expected, "{hours} at {now}");

@@ -6,14 +6,13 @@ mod treasury;
 use std::fmt;
 
 use chrono::{Datelike, Days, Months, NaiveDate, TimeDelta, TimeZone, Utc};
-use chrono_tz::Tz;
 use petasos_adapter::Address;
 
 pub(super) use self::billing::Meter;
 use super::Workshop;
 use super::routing::Routing;
 use crate::config::Config;
-use crate::domain::{Envelope, Parcel, Role, Scope, Source, Timestamp, text};
+use crate::domain::{Envelope, Parcel, Role, Scope, Source, Timestamp, Zone, text};
 use crate::model::{Model, Models, Task};
 use crate::store::{Payer, Spent, StoreError};
 
@@ -45,7 +44,7 @@ pub(super) struct Budgets {
 pub(crate) struct Standing {
     limit: Limit,
     spent: f64,
-    resets: chrono::DateTime<Tz>,
+    resets: chrono::DateTime<Zone>,
 }
 
 /// A limit that is reached.
@@ -108,7 +107,7 @@ impl Measure {
         }
     }
 
-    fn resets(self, today: NaiveDate, zone: Tz) -> chrono::DateTime<Tz> {
+    fn resets(self, today: NaiveDate, zone: Zone) -> chrono::DateTime<Zone> {
         let day = if self == Self::MonthlyUsd {
             first_of_month(today) + Months::new(1)
         } else {
@@ -230,10 +229,10 @@ mod tests {
     #[test]
     fn budgets_reset_when_the_local_day_or_month_begins() {
         for (measure, today, zone, resets) in [
-            (Measure::DailyUsd, "2026-06-10", Tz::Europe__Berlin, "2026-06-10T22:00:00Z"),
-            (Measure::MonthlyUsd, "2026-12-31", Tz::UTC, "2027-01-01T00:00:00Z"),
-            (Measure::MonthlyUsd, "2026-01-31", Tz::UTC, "2026-02-01T00:00:00Z"),
-            (Measure::DailyTokens, "2023-09-02", Tz::America__Santiago, "2023-09-03T04:00:00Z"),
+            (Measure::DailyUsd, "2026-06-10", Zone::named("Europe/Berlin"), "2026-06-10T22:00:00Z"),
+            (Measure::MonthlyUsd, "2026-12-31", Zone::UTC, "2027-01-01T00:00:00Z"),
+            (Measure::MonthlyUsd, "2026-01-31", Zone::UTC, "2026-02-01T00:00:00Z"),
+            (Measure::DailyTokens, "2023-09-02", Zone::named("America/Santiago"), "2023-09-03T04:00:00Z"),
         ] {
             let found = measure.resets(today.parse().unwrap(), zone).to_utc();
             assert_eq!(found, resets.parse::<Timestamp>().unwrap(), "{today}");

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chrono_tz::Tz;
 use petasos_adapter::Settings;
 use serde_json::json;
 use url::Url;
 
 use super::*;
 use crate::config::Setting;
+use crate::domain::Zone;
 
 fn read<T: Setting>(written: &str) -> Option<T> {
     Config::for_test(&format!("key: {written}"), "").get("key")
@@ -40,7 +40,7 @@ fn each_type_reads_its_usual_spellings() {
     assert_eq!(read("-100"), Some(-100_i64));
     assert_eq!(read("'0.5'"), Some(0.5));
     assert_eq!(read("0.25"), Some(Duration::from_millis(250)));
-    assert_eq!(read("europe/berlin"), Some(Tz::Europe__Berlin));
+    assert_eq!(read("europe/berlin"), Some(Zone::named("Europe/Berlin")));
     assert_eq!(read("~/garden"), std::env::home_dir().map(|home| home.join("garden")));
     assert_eq!(read("~garden"), Some(PathBuf::from("~garden")));
     for written in ["[1, '-2']", "1, -2,", "'[1, -2]'", r#"'["1","-2"]'"#] {
@@ -59,7 +59,7 @@ fn bad_values_read_as_unset_and_are_reported_together() {
     assert_eq!(config.get::<u32>("a"), None);
     assert_eq!(["b", "i"].map(|key| config.get::<Duration>(key)), [None; 2]);
     assert_eq!(config.get::<Url>("c"), None);
-    assert_eq!(config.get::<Tz>("d"), None);
+    assert_eq!(config.get::<Zone>("d"), None);
     assert_eq!(config.bounded("e", 0..=23), None);
     assert_eq!(config.choice::<Progress>("f"), None);
     assert_eq!(["g", "h.enabled"].map(|key| config.get::<bool>(key)), [None; 2]);

@@ -4,11 +4,10 @@
 //! answer with a time that has passed. Clock changes are handled here, by the rule of Debian's cron.
 
 use chrono::{Month, NaiveDateTime, Offset, TimeDelta, TimeZone, Timelike, Weekday};
-use chrono_tz::Tz;
 use croner::Cron;
 
-use super::{ScheduleError, first_reached};
-use crate::domain::Timestamp;
+use super::ScheduleError;
+use crate::domain::{Timestamp, Zone};
 
 /// Each field's name, and its values.
 const FIELDS: [(&str, &str); 5] = [
@@ -96,11 +95,11 @@ impl Crontab {
         Ok(Self { cron, paced: written[..2].iter().any(|field| field.starts_with('*')) })
     }
 
-    pub(super) fn next_after(&self, time: Timestamp, zone: Tz) -> Option<Timestamp> {
+    pub(super) fn next_after(&self, time: Timestamp, zone: Zone) -> Option<Timestamp> {
         let time = time.with_nanosecond(0)?;
         let wall = time.with_timezone(&zone).naive_local();
         if !self.paced {
-            let mut times = self.walls_after(wall).filter_map(|wall| first_reached(wall, zone));
+            let mut times = self.walls_after(wall).filter_map(|wall| zone.first_reached(wall));
             return times.find(|next| *next > time);
         }
         let first_shown = |from: NaiveDateTime| {

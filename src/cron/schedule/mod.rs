@@ -8,13 +8,10 @@ mod words;
 use std::fmt;
 use std::num::NonZeroU32;
 
-use chrono::{
-    DateTime, Datelike, FixedOffset, NaiveDateTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone,
-};
-use chrono_tz::{GapInfo, Tz};
+use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat, SubsecRound, TimeDelta};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::domain::Timestamp;
+use crate::domain::{Timestamp, Zone};
 use crontab::Crontab;
 
 const LONGEST_TEXT: usize = 400;
@@ -61,7 +58,7 @@ pub(crate) enum ScheduleError {
 
 impl Schedule {
     /// What parses has a next run after `now`. A time without an offset is read in `zone`.
-    pub(crate) fn parse(text: &str, now: Timestamp, zone: Tz) -> Result<Self, ScheduleError> {
+    pub(crate) fn parse(text: &str, now: Timestamp, zone: Zone) -> Result<Self, ScheduleError> {
         if text.len() > LONGEST_TEXT {
             return Err(ScheduleError::TooLong);
         }
@@ -85,7 +82,7 @@ impl Schedule {
     }
 
     /// The first run strictly after `time`. An interval counts from `time`, so pass its last slot.
-    pub(crate) fn next_after(&self, time: Timestamp, zone: Tz) -> Option<Timestamp> {
+    pub(crate) fn next_after(&self, time: Timestamp, zone: Zone) -> Option<Timestamp> {
         let next = match &self.0 {
             Kind::Once { run_at } => run_at.to_utc(),
             Kind::Interval { minutes } => {
@@ -97,7 +94,7 @@ impl Schedule {
     }
 
     /// The runs after `time`, in order.
-    pub(crate) fn times_after(&self, time: Timestamp, zone: Tz) -> impl Iterator<Item = Timestamp> {
+    pub(crate) fn times_after(&self, time: Timestamp, zone: Zone) -> impl Iterator<Item = Timestamp> {
         std::iter::successors(self.next_after(time, zone), move |last| self.next_after(*last, zone))
     }
 
@@ -113,15 +110,9 @@ impl Schedule {
     }
 
     /// Reads an ISO date or time, in `zone` unless it has an offset.
-    pub(crate) fn instant(text: &str, zone: Tz) -> Result<Timestamp, ScheduleError> {
+    pub(crate) fn instant(text: &str, zone: Zone) -> Result<Timestamp, ScheduleError> {
         words::iso_time(text.trim(), zone)
     }
-}
-
-/// When the clocks of `zone` first show `wall`, or jump past it.
-pub(crate) fn first_reached(wall: NaiveDateTime, zone: Tz) -> Option<Timestamp> {
-    let time = zone.from_local_datetime(&wall).earliest().or_else(|| GapInfo::new(&wall, &zone)?.end);
-    Some(time?.to_utc())
 }
 
 fn iso(time: &DateTime<FixedOffset>) -> String {

@@ -5,9 +5,12 @@ use serde_json::json;
 
 use super::*;
 
-const BERLIN: Tz = Tz::Europe__Berlin;
 /// A Friday, two days before Berlin's clocks go forward.
 const NOW: &str = "2026-03-27T12:00:00+01:00";
+
+fn berlin() -> Zone {
+    Zone::named("Europe/Berlin")
+}
 
 fn at(time: &str) -> Timestamp {
     time.parse().unwrap()
@@ -15,9 +18,9 @@ fn at(time: &str) -> Timestamp {
 
 #[track_caller]
 fn runs(text: &str, from: &str, expected: &[&str]) {
-    let schedule = Schedule::parse(text, at(from), BERLIN).unwrap();
-    let times = schedule.times_after(at(from), BERLIN).take(expected.len());
-    let times = times.map(|time| time.with_timezone(&BERLIN).format("%m-%d %H:%M%:::z").to_string());
+    let schedule = Schedule::parse(text, at(from), berlin()).unwrap();
+    let times = schedule.times_after(at(from), berlin()).take(expected.len());
+    let times = times.map(|time| time.with_timezone(&berlin()).format("%m-%d %H:%M%:::z").to_string());
     assert_eq!(times.collect::<Vec<_>>(), expected, "{text}");
 }
 
@@ -66,8 +69,8 @@ fn single_times_are_read_as_people_write_them() {
     ] {
         for text in texts {
             runs(text, NOW, &[expected]);
-            let schedule = Schedule::parse(text, at(NOW), BERLIN).unwrap();
-            assert!(schedule.is_once() && schedule.times_after(at(NOW), BERLIN).count() == 1);
+            let schedule = Schedule::parse(text, at(NOW), berlin()).unwrap();
+            assert!(schedule.is_once() && schedule.times_after(at(NOW), berlin()).count() == 1);
         }
     }
 }
@@ -93,7 +96,7 @@ fn a_refusal_gives_its_reason() {
         (&["1,".repeat(300).as_str()], "at most"),
     ] {
         for text in texts {
-            let refusal = Schedule::parse(text, at(NOW), BERLIN).unwrap_err().to_string();
+            let refusal = Schedule::parse(text, at(NOW), berlin()).unwrap_err().to_string();
             assert!(refusal.contains(reason), "{text}: {refusal}");
         }
     }
@@ -107,21 +110,21 @@ fn the_stored_form_is_that_of_hermes() {
         ("every 120 min", json!({"kind": "interval", "minutes": 120, "display": "every 2h"})),
         ("0 9 * * *", json!({"kind": "cron", "expr": "0 9 * * *", "display": "0 9 * * *"})),
     ] {
-        let schedule = Schedule::parse(text, at(NOW), BERLIN).unwrap();
+        let schedule = Schedule::parse(text, at(NOW), berlin()).unwrap();
         assert_eq!(serde_json::to_value(&schedule).unwrap(), stored);
         assert_eq!(serde_json::from_value::<Schedule>(stored).unwrap(), schedule);
     }
 }
 
 /// An hour or half an hour, at 02:00 or at midnight, in both hemispheres.
-fn near_a_clock_change() -> impl Strategy<Value = (Tz, Timestamp)> {
+fn near_a_clock_change() -> impl Strategy<Value = (Zone, Timestamp)> {
     let changes = vec![
-        (BERLIN, "2026-03-29T01:00:00Z"),
-        (BERLIN, "2026-10-25T01:00:00Z"),
-        (Tz::America__Santiago, "2026-04-05T03:00:00Z"),
-        (Tz::America__Santiago, "2026-09-06T04:00:00Z"),
-        (Tz::Australia__Lord_Howe, "2026-04-04T15:00:00Z"),
-        (Tz::Australia__Lord_Howe, "2026-10-03T15:30:00Z"),
+        (berlin(), "2026-03-29T01:00:00Z"),
+        (berlin(), "2026-10-25T01:00:00Z"),
+        (Zone::named("America/Santiago"), "2026-04-05T03:00:00Z"),
+        (Zone::named("America/Santiago"), "2026-09-06T04:00:00Z"),
+        (Zone::named("Australia/Lord_Howe"), "2026-04-04T15:00:00Z"),
+        (Zone::named("Australia/Lord_Howe"), "2026-10-03T15:30:00Z"),
     ];
     (prop::sample::select(changes), -7200..7200_i64)
         .prop_map(|((zone, change), seconds)| (zone, at(change) + TimeDelta::seconds(seconds)))
@@ -168,9 +171,9 @@ proptest! {
     fn whatever_parses_fires_and_reads_back(
         text in "(every |in |tomorrow )?[0-9]{1,20} ?[smhdw]|([*?0-7LW#/,é-]{1,2} ){2}(\\* ){2}[*0-7L#,-]{1,3}|\\PC{0,20}",
     ) {
-        if let Ok(schedule) = Schedule::parse(&text, at(NOW), BERLIN) {
-            prop_assert!(schedule.next_after(at(NOW), BERLIN) > Some(at(NOW)));
-            prop_assert_eq!(Schedule::parse(&schedule.to_string(), at(NOW), BERLIN), Ok(schedule));
+        if let Ok(schedule) = Schedule::parse(&text, at(NOW), berlin()) {
+            prop_assert!(schedule.next_after(at(NOW), berlin()) > Some(at(NOW)));
+            prop_assert_eq!(Schedule::parse(&schedule.to_string(), at(NOW), berlin()), Ok(schedule));
         }
     }
 }

@@ -3,13 +3,12 @@
 use std::num::NonZeroU32;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
-use chrono_tz::Tz;
 
-use super::{Kind, LAST_YEAR, ScheduleError, first_reached};
-use crate::domain::Timestamp;
+use super::{Kind, LAST_YEAR, ScheduleError};
+use crate::domain::{Timestamp, Zone};
 
 /// `None` if `text` has none of these forms.
-pub(super) fn read(text: &str, now: Timestamp, zone: Tz) -> Option<Result<Kind, ScheduleError>> {
+pub(super) fn read(text: &str, now: Timestamp, zone: Zone) -> Option<Result<Kind, ScheduleError>> {
     let lower = text.to_lowercase();
     let words: Vec<&str> = lower.split(' ').filter(|word| !matches!(*word, "once" | "at" | "on")).collect();
     let time = match words.as_slice() {
@@ -30,14 +29,14 @@ pub(super) fn read(text: &str, now: Timestamp, zone: Tz) -> Option<Result<Kind, 
     Some(time.map(|time| Kind::Once { run_at: time.with_timezone(&zone).fixed_offset() }))
 }
 
-pub(super) fn iso_time(text: &str, zone: Tz) -> Result<Timestamp, ScheduleError> {
+pub(super) fn iso_time(text: &str, zone: Zone) -> Result<Timestamp, ScheduleError> {
     let joined = text.replacen([' ', 't'], "T", 1);
     let read = |layout: &str| {
         let with_offset = DateTime::parse_from_str(&joined, &format!("{layout}%#z"));
-        let local = || first_reached(NaiveDateTime::parse_from_str(&joined, layout).ok()?, zone);
+        let local = || zone.first_reached(NaiveDateTime::parse_from_str(&joined, layout).ok()?);
         with_offset.ok().map(|time| time.to_utc()).or_else(local)
     };
-    let midnight = || first_reached(text.parse::<NaiveDate>().ok()?.into(), zone);
+    let midnight = || zone.first_reached(text.parse::<NaiveDate>().ok()?.into());
     let time = read("%Y-%m-%dT%H:%M:%S%.f").or_else(|| read("%Y-%m-%dT%H:%M")).or_else(midnight);
     time.filter(|time| (1..=LAST_YEAR).contains(&time.year()))
         .ok_or_else(|| ScheduleError::BadDate(text.to_owned()))
@@ -90,7 +89,7 @@ fn span(words: &[&str]) -> Option<TimeDelta> {
 }
 
 /// A time of day, with `today`, `tomorrow` or a weekday before or after it. Alone, its next coming.
-fn day_and_time(words: &[&str], now: Timestamp, zone: Tz) -> Option<Timestamp> {
+fn day_and_time(words: &[&str], now: Timestamp, zone: Zone) -> Option<Timestamp> {
     let is_day = |word: &str| matches!(word, "today" | "tomorrow") || word.parse::<Weekday>().is_ok();
     let (day, time) = match words {
         [day, time @ ..] | [time @ .., day] if is_day(day) => (Some(*day), clock(time)?),
@@ -100,7 +99,7 @@ fn day_and_time(words: &[&str], now: Timestamp, zone: Tz) -> Option<Timestamp> {
     let weekday = day.and_then(|day| day.parse::<Weekday>().ok());
     let mut times = days
         .filter(|date| weekday.is_none_or(|weekday| date.weekday() == weekday))
-        .filter_map(|date| first_reached(date.and_time(time), zone));
+        .filter_map(|date| zone.first_reached(date.and_time(time)));
     match day {
         Some("today") => times.next(),
         Some("tomorrow") => times.nth(1),
