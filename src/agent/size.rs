@@ -38,10 +38,7 @@ pub(super) struct Measured {
 impl Agent {
     /// The system prompt, the tools and the prefill messages.
     pub(super) fn fixed_size(&self) -> usize {
-        let specs = self.offer.specs.iter();
-        let specs =
-            specs.map(|spec| spec.name.len() + spec.description.len() + spec.parameters.to_string().len());
-        tokens(self.system.len() + specs.sum::<usize>()) + self.prefill_size
+        tokens(self.system.len() + self.offer.bytes) + self.prefill_size
     }
 
     pub(super) fn rough_size(&self) -> usize {

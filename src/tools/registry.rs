@@ -44,6 +44,8 @@ pub(crate) struct Offer {
     pub(crate) guidance: Vec<String>,
     /// The same digest means the same bytes in a request.
     pub(crate) digest: [u8; 32],
+    /// Of the names, descriptions and schemas in `specs`.
+    pub(crate) bytes: usize,
     role: Role,
     direct: Vec<Listed>,
     /// What `direct` was made from, to notice a change.
@@ -260,7 +262,10 @@ impl Offer {
         let direct: Vec<Listed> = sources.iter().flat_map(|tools| listed(tools, role)).collect();
         let specs: Vec<ToolSpec> =
             direct.iter().map(|listed| listed.spec.clone()).chain(bridge::specs(&bridged)).collect();
+        let bytes =
+            |spec: &ToolSpec| spec.name.len() + spec.description.len() + spec.parameters.to_string().len();
         Self {
+            bytes: specs.iter().map(bytes).sum(),
             guidance: direct.iter().filter_map(|listed| listed.tool.guidance()).map(str::to_owned).collect(),
             digest: Sha256::digest(serde_json::to_vec(&specs).unwrap_or_default()).into(),
             specs,
