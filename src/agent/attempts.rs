@@ -1,6 +1,5 @@
 //! Asking one model: the retries, what the failed ones cost, and when to stop waiting for it.
 
-use std::pin::pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -85,7 +84,8 @@ impl TurnRun<'_> {
         };
         self.audience.show(Event::Discard);
         let outcome = self.watched(async {
-            let mut call = pin!(model.complete_in(Some(&self.turn.session.id), &request, &mut report));
+            // Boxed, or each turn's stack would hold several copies of it.
+            let mut call = Box::pin(model.complete_in(Some(&self.turn.session.id), &request, &mut report));
             let result = match limit {
                 None => call.await,
                 Some(limit) => match timeout_at(limit, &mut call).await {

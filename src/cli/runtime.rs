@@ -22,9 +22,20 @@ pub(super) fn build(most_turns: u32) -> Result<Runtime, Failure> {
     Builder::new_multi_thread()
         .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4))
         .max_blocking_threads(most_turns as usize + SPARE_THREADS)
+        .on_thread_stop(give_back_memory)
         .enable_all()
         .build()
         .map_err(failed)
+}
+
+/// A thread ends when it has been idle for a while, and glibc would keep what the busy time freed.
+fn give_back_memory() {
+    // SAFETY: it takes the allocator's own locks, and touches only free memory.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// Runs `work`, whose token fires at SIGTERM or SIGINT.
