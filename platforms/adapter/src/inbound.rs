@@ -145,6 +145,9 @@ pub trait Intake: Send + Sync {
 
     /// Reports proof that the connection works, such as a completed poll.
     fn connected(&self);
+
+    /// Reports that a message which the platform had accepted did not arrive.
+    fn lost(&self, _why: &str) {}
 }
 
 /// The events are not stored, so the platform must not be told that they arrived.
