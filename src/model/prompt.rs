@@ -24,6 +24,8 @@ pub(super) const MARKED_MESSAGES: usize = 3;
 /// Stands where a wire refuses an empty text.
 pub(super) const BLANK: &str = "(empty)";
 const LOST_IMAGE: &str = "[An image of this message is no longer kept.]";
+/// What serde_json reads into a `Value`.
+const DEEPEST_JSON: usize = 127;
 const LONGEST_NAME: usize = 64;
 
 pub(super) struct Prompt<'a> {
@@ -202,7 +204,13 @@ impl Serialize for Encoded<'_> {
 }
 
 pub(super) fn is_json_object(text: &str) -> bool {
-    text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok()
+    // Skipping a value is cheap but takes any depth, and servers' parsers do not.
+    let may_be_too_deep = text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() > DEEPEST_JSON;
+    text.trim_start().starts_with('{')
+        && match may_be_too_deep {
+            true => serde_json::from_str::<Value>(text).is_ok(),
+            false => serde_json::from_str::<IgnoredAny>(text).is_ok(),
+        }
 }
 
 /// Servers parse the history's arguments, so one broken call would fail every later request.
