@@ -32,6 +32,7 @@ mod pairing;
 mod people;
 mod plugins;
 mod profile;
+mod rationed;
 mod restore;
 mod runtime;
 mod send;

@@ -1,6 +1,7 @@
 //! `petasos restore`. The whole backup is unpacked and checked before the home is touched, and what
 //! the home held is moved aside, never deleted.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
@@ -14,12 +15,15 @@ use flate2::bufread::GzDecoder;
 use tar::{Archive, Entry, EntryType};
 
 use super::backup::{self, MARK};
+use super::rationed::Rationed;
 use super::{Failure, output};
 use crate::config::Home;
 use crate::domain::text::one_line;
 use crate::gateway::HomeLock;
 use crate::store::Store;
 
+/// The archive's reader holds an entry's name and attributes in memory.
+const LARGEST_HEADER: usize = 1 << 20;
 const UNPACKING: &str = "restoring-";
 
 #[derive(Args)]
@@ -87,7 +91,9 @@ fn contents(folder: &Path) -> io::Result<Vec<OsString>> {
 }
 
 fn unpack(source: impl Read, into: &Path) -> io::Result<usize> {
-    let mut archive = Archive::new(GzDecoder::new(BufReader::new(source)));
+    let (reader, room) = (GzDecoder::new(BufReader::new(source)), Cell::new(LARGEST_HEADER));
+    let mut archive =
+        Archive::new(Rationed { reader, room: &room, excess: "an entry's header is over 1 MiB" });
     let mut entries = archive.entries()?;
     if !matches!(entries.next(), Some(Ok(first)) if *first.path_bytes() == *MARK.as_bytes()) {
         return Err(io::Error::other("it is not a file made by `petasos backup`"));
@@ -97,6 +103,7 @@ fn unpack(source: impl Read, into: &Path) -> io::Result<usize> {
     private.recursive(true).mode(0o700);
     for entry in entries {
         let mut entry = entry.map_err(damaged)?;
+        room.set(LARGEST_HEADER.saturating_add(entry.size() as usize));
         let name = entry.path()?.into_owned();
         let path = into.join(allowed(&name).map_err(about(&name))?);
         let kind = entry.header().entry_type();
@@ -120,7 +127,7 @@ fn unpack(source: impl Read, into: &Path) -> io::Result<usize> {
         }
     }
     // The checksum stands at the very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    io::copy(&mut archive.into_inner().reader, &mut io::sink()).map_err(damaged)?;
     // Last, when every folder exists, so that nothing is written through one.
     for (target, name) in links {
         symlink(target, into.join(&name)).map_err(about(&name))?;

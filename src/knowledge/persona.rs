@@ -1,8 +1,6 @@
 //! `SOUL.md`: who the agent is, in its owner's words.
 
-use std::io::ErrorKind;
-
-use crate::config::Home;
+use crate::config::{Home, read_text};
 use crate::domain::text;
 
 const LONGEST: usize = 20_000;
@@ -11,16 +9,11 @@ const DEFAULT: &str = "You are Petasos, a personal assistant that lives on its o
 
 pub(crate) fn persona(home: &Home) -> String {
     let path = home.join("SOUL.md");
-    let soul = std::fs::read_to_string(&path).unwrap_or_else(|error| {
-        if error.kind() != ErrorKind::NotFound {
-            tracing::warn!(
-                "{} is left out of the prompt: {error}. It must be readable UTF-8 text",
-                path.display()
-            );
-        }
+    let soul = read_text(&path).unwrap_or_else(|error| {
+        tracing::warn!("SOUL.md is left out of the prompt: {error}");
         String::new()
     });
-    match soul.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim() {
+    match soul.replace("\r\n", "\n").trim() {
         "" => DEFAULT.to_owned(),
         soul => {
             let kept = text::shorten(soul, LONGEST);

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::de::{self, Deserializer, SeqAccess};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::cli::Failure;
+use crate::cli::rationed::Rationed;
 
 /// In bytes.
 const LONGEST_LINE: usize = 4 << 20;
@@ -66,12 +67,15 @@ impl Input {
         let mut line = Vec::new();
         for number in 1.. {
             line.clear();
-            let mut bounded = self.reader.by_ref().take(LONGEST_LINE as u64 + 1);
+            let mut bounded = self.reader.by_ref().take((LONGEST_LINE + "\r\n".len()) as u64);
             if bounded.read_until(b'\n', &mut line).map_err(failed)? == 0 {
                 break;
             }
-            if line.len() > LONGEST_LINE && !line.ends_with(b"\n") {
-                self.reader.skip_until(b'\n').map_err(failed)?;
+            let is_whole = line.ends_with(b"\n");
+            if (if is_whole { line.trim_ascii_end() } else { &line }).len() > LONGEST_LINE {
+                if !is_whole {
+                    self.reader.skip_until(b'\n').map_err(failed)?;
+                }
                 take(number, Err("it is longer than 4 MiB".to_owned()))?;
                 continue;
             }
@@ -87,7 +91,11 @@ impl Input {
 
     fn read_array(self, take: Take) -> Result<(), Failure> {
         let (room, mut failure) = (Cell::new(LONGEST_LINE), None);
-        let mut json = serde_json::Deserializer::from_reader(Rationed { reader: self.reader, room: &room });
+        let mut json = serde_json::Deserializer::from_reader(Rationed {
+            reader: self.reader,
+            room: &room,
+            excess: "an item is longer than 4 MiB",
+        });
         let read = json.deserialize_seq(Items { take, room: &room, failure: &mut failure });
         read.and_then(|()| json.end()).map_err(|error| {
             let problem = format!("it starts with `[`, so it must be one JSON array, in UTF-8: {error}");
@@ -175,20 +183,5 @@ impl<'de> de::Visitor<'de> for Items<'_, '_> {
             }
         }
         Ok(())
-    }
-}
-
-/// Keeps one item of an array from filling the memory.
-struct Rationed<'a> {
-    reader: BufReader<File>,
-    room: &'a Cell<usize>,
-}
-
-impl Read for Rationed<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reader.read(buffer)?;
-        let room = self.room.get().checked_sub(length);
-        self.room.set(room.ok_or_else(|| io::Error::other("an item is longer than 4 MiB"))?);
-        Ok(length)
     }
 }
