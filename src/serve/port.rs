@@ -101,6 +101,10 @@ struct Current(watch::Receiver<Arc<dyn Hook>>);
 
 #[async_trait]
 impl Hook for Current {
+    fn max_body(&self) -> usize {
+        self.0.borrow().max_body()
+    }
+
     fn screen(&self, head: &Head) -> Result<(), StatusCode> {
         self.0.borrow().screen(head)
     }

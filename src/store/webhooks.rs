@@ -17,6 +17,14 @@ pub(crate) enum WebhookWork {
 }
 
 impl Store {
+    /// Why a route had no room.
+    pub(crate) fn webhook_backlog(of_messages: bool) -> String {
+        match of_messages {
+            true => format!("{MOST_WAITING_FOR_A_CHAT} messages are still waiting for the chat; try later"),
+            false => format!("{MOST_ERRANDS_OF_A_ROUTE} turns of this route are still waiting; try later"),
+        }
+    }
+
     /// Without the sender's id for the `delivery`, nothing counts as a repeat.
     pub(crate) fn take_webhook(
         &self,

@@ -61,11 +61,10 @@ impl Listener {
 
     /// Dropping the future closes every connection.
     pub async fn serve(&self, hook: Arc<dyn Hook>) -> Infallible {
-        let most = MAX_CONNECTIONS.min(MAX_OF_ALL_BODIES / hook.max_body());
         let mut connections = JoinSet::new();
         loop {
             while connections.try_join_next().is_some() {}
-            if connections.len() == most {
+            while connections.len() >= MAX_CONNECTIONS.min(MAX_OF_ALL_BODIES / hook.max_body()) {
                 connections.join_next().await;
             }
             match self.0.accept().await {
@@ -87,6 +86,7 @@ async fn converse(stream: TcpStream, hook: Arc<dyn Hook>) {
     let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_HEAD)
+        .max_header_size(MAX_HEAD)
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
         .serve_connection(TokioIo::new(stream), service);
@@ -97,14 +97,19 @@ async fn respond(request: Request<Incoming>, hook: &dyn Hook) -> Result<Response
     let (head, body) = request.into_parts();
     hook.screen(&head)?;
     if body.size_hint().lower() > hook.max_body() as u64 {
-        return Err(StatusCode::PAYLOAD_TOO_LARGE);
+        return Ok(too_large(hook));
     }
     let body = match Limited::new(body, hook.max_body()).collect().await {
         Ok(body) => body.to_bytes(),
-        Err(error) if error.is::<LengthLimitError>() => return Err(StatusCode::PAYLOAD_TOO_LARGE),
+        Err(error) if error.is::<LengthLimitError>() => return Ok(too_large(hook)),
         Err(_) => return Err(StatusCode::BAD_REQUEST),
     };
     Ok(hook.answer(&head, &body).await)
+}
+
+fn too_large(hook: &dyn Hook) -> Response<String> {
+    let words = format!("A body may have {} bytes. Send less at once.\n", hook.max_body());
+    status(StatusCode::PAYLOAD_TOO_LARGE).map(|_| words)
 }
 
 /// An answer with no body.

@@ -60,6 +60,7 @@ async fn converse(stream: TcpStream, current: watch::Receiver<Arc<dyn Site>>) {
     let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_HEAD)
+        .max_header_size(MAX_HEAD)
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
         .serve_connection(TokioIo::new(stream), service);

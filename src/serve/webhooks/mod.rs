@@ -52,7 +52,7 @@ enum Refusal {
     NoRoute,
     Unproven(String),
     Malformed(String),
-    TooMany(&'static str),
+    TooMany(String),
     /// The reason is for the operator alone.
     Unavailable(String),
 }
@@ -116,7 +116,7 @@ impl Webhooks {
             Ok(Started::Now) if route.deliver_only => answer(StatusCode::OK, "delivered"),
             Ok(Started::Now) => answer(StatusCode::ACCEPTED, "accepted"),
             Ok(Started::Before) => answer(StatusCode::OK, "duplicate"),
-            Ok(Started::NoRoom) => Err(Refusal::TooMany("too many earlier requests are still waiting")),
+            Ok(Started::NoRoom) => Err(Refusal::TooMany(Store::webhook_backlog(route.deliver_only))),
             Err(error) => Err(Refusal::Unavailable(error.to_string())),
         }
     }
@@ -125,7 +125,10 @@ impl Webhooks {
         self.windows.retain(|_, (began, _)| began.elapsed() < WINDOW);
         let mut window = self.windows.entry(name.to_owned()).or_insert((Instant::now(), 0));
         window.1 += 1;
-        (window.1 <= self.settings.rate_limit).then_some(()).ok_or(Refusal::TooMany("rate_limit is reached"))
+        let most = self.settings.rate_limit;
+        let too_many =
+            || Refusal::TooMany(format!("a route takes {most} requests a minute (rate_limit); try later"));
+        (window.1 <= most).then_some(()).ok_or_else(too_many)
     }
 
     fn messages(&self, route: &Route, payload: &Payload, targets: Vec<Target>) -> WebhookWork {
@@ -166,7 +169,7 @@ impl Webhooks {
             Refusal::NoRoute => return respond(StatusCode::NOT_FOUND, json!({"error": "no such route"})),
             Refusal::Unproven(reason) => (StatusCode::UNAUTHORIZED, reason.as_str()),
             Refusal::Malformed(reason) => (StatusCode::BAD_REQUEST, reason.as_str()),
-            Refusal::TooMany(reason) => (StatusCode::TOO_MANY_REQUESTS, *reason),
+            Refusal::TooMany(reason) => (StatusCode::TOO_MANY_REQUESTS, reason.as_str()),
             Refusal::Unavailable(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason.as_str()),
         };
         // A broken subscriptions file refuses any name, so those refusals share one entry.
@@ -186,6 +189,10 @@ struct Door(Arc<Webhooks>);
 
 #[async_trait]
 impl Hook for Door {
+    fn max_body(&self) -> usize {
+        self.0.settings.max_body
+    }
+
     fn screen(&self, head: &Head) -> Result<(), StatusCode> {
         let method = match route_name(head) {
             Some(_) => Method::POST,

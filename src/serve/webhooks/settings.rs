@@ -11,6 +11,8 @@ use super::route::{self, Flaw, Route};
 use crate::config::{self, Config, Home, Node};
 
 const SUBSCRIPTIONS: &str = "webhook_subscriptions.json";
+/// The most that GitHub sends.
+const LARGEST_BODY: u64 = 25 << 20;
 
 pub(crate) struct Settings {
     pub(crate) enabled: bool,
@@ -19,6 +21,7 @@ pub(crate) struct Settings {
     pub(super) secret: Option<SecretString>,
     /// For each route, in a minute.
     pub(super) rate_limit: u64,
+    pub(super) max_body: usize,
     /// These win over subscriptions.
     pub(crate) configured: BTreeMap<String, Result<Route, Flaw>>,
     pub(crate) subscriptions: Subscriptions,
@@ -39,12 +42,11 @@ impl Settings {
             address: SocketAddr::new(host, section.get("port", Some("WEBHOOK_PORT")).unwrap_or(8644)),
             secret: section.get("secret", Some("WEBHOOK_SECRET")),
             rate_limit: section.node("rate_limit").bounded("", 1..=100_000).unwrap_or(30),
+            max_body: section.node("max_body_bytes").bounded("", 1..=LARGEST_BODY).unwrap_or(1 << 20)
+                as usize,
             configured: BTreeMap::new(),
             subscriptions: Subscriptions::of(config.home()),
         };
-        if section.get::<u64>("max_body_bytes", None).is_some_and(|limit| limit != 1 << 20) {
-            section.node("max_body_bytes").warn("", "is not supported: the limit is 1 MiB");
-        }
         for (name, node) in section.node("routes").entries() {
             if !route::is_name(&name) {
                 node.reject("", "a route's name has up to 64 letters, digits, `-`, `_` and `.`");
