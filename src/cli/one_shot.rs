@@ -1,5 +1,6 @@
 //! `petasos -z`: one turn, and only its answer on stdout.
 
+use std::fmt::Display;
 use std::io::Read;
 
 use tracing::level_filters::LevelFilter;
@@ -47,12 +48,13 @@ pub(super) fn run(home: &Home, prompt: String, yolo: bool) -> Result<(), Failure
 }
 
 pub(super) fn read_stdin() -> Result<String, Failure> {
-    let mut prompt = String::new();
-    match std::io::stdin().take(LONGEST_PROMPT + 1).read_to_string(&mut prompt) {
-        Ok(length) if length as u64 <= LONGEST_PROMPT => Ok(prompt),
-        Ok(_) => Err(Failure::Usage(
+    let unreadable = |error: &dyn Display| Failure::Usage(format!("cannot read the prompt: {error}"));
+    let mut bytes = Vec::new();
+    std::io::stdin().take(LONGEST_PROMPT + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
+    if bytes.len() as u64 > LONGEST_PROMPT {
+        return Err(Failure::Usage(
             "the prompt is longer than 4 MiB: save it as a file, and ask about that".to_owned(),
-        )),
-        Err(error) => Err(Failure::Usage(format!("cannot read the prompt: {error}"))),
+        ));
     }
+    String::from_utf8(bytes).map_err(|error| unreadable(&error))
 }

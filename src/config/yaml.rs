@@ -13,6 +13,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_KEY_BYTES: usize = 1024;
 /// Aliases and variables can make a small file into a huge tree.
 const MAX_TREE_BYTES: usize = 16 << 20;
+const BAD_KEY: &str = "a key must be a text of at most 1024 bytes; quote a value that starts with `{` or `[`";
 const TOO_DEEP: &str = "nests deeper than the limit of 32 levels; flatten it";
 /// Text copied from a web page or a chat often has these, and they look like spaces.
 const NO_BREAK_SPACE: char = '\u{a0}';
@@ -162,9 +163,7 @@ impl<'a> Builder<'a> {
         let mut merged = Vec::new();
         while let Some((key, line)) = self.next()? {
             let Some((name, style)) = key.scalar().filter(|(name, _)| name.len() <= MAX_KEY_BYTES) else {
-                return Err(
-                    self.error(line, "a key must be a short text; quote a value that starts with `{` or `[`")
-                );
+                return Err(self.error(line, BAD_KEY));
             };
             if name.starts_with(NO_BREAK_SPACE) || name.ends_with(NO_BREAK_SPACE) {
                 return Err(self.error(line, RETYPE_SPACES));

@@ -277,8 +277,10 @@ impl Jobs {
     }
 
     fn too_many(&self, job: &Job) -> JobError {
+        let setting =
+            if job.plan.creator.speaker.role == Role::Owner { "" } else { " (cron.member_max_jobs)" };
         JobError::Refused(format!(
-            "the limit is {} jobs for one person: remove one first",
+            "the limit is {} jobs for one person{setting}: remove one first",
             self.most_jobs(job)
         ))
     }

@@ -73,7 +73,7 @@ pub(super) fn given(value: &Option<String>) -> Option<&str> {
 }
 
 fn set<T: From<String>>(field: &mut Option<T>, name: &str, written: &Option<String>) -> Result<(), JobError> {
-    if written.as_ref().is_some_and(|text| text.len() > LONGEST_VALUE) {
+    if written.as_ref().is_some_and(|text| text.chars().count() > LONGEST_VALUE) {
         return refuse(format!("{name} has at most {LONGEST_VALUE} characters"));
     }
     if written.is_some() {

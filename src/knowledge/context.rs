@@ -80,8 +80,12 @@ impl Project<'_> {
         let hermes = upwards.flat_map(|above| HERMES_NAMES.map(|name| above.join(name)));
         let mut single = hermes.chain(OTHER_NAMES.map(|name| self.folder.join(name)));
         single.find_map(|path| self.written_out(&path)).or_else(|| {
-            let paths = [self.folder.join(".cursorrules")].into_iter().chain(self.rule_files());
-            let rules: Vec<String> = paths.filter_map(|path| self.written_out(&path)).collect();
+            let files = self.rule_files();
+            let paths = [self.folder.join(".cursorrules")].into_iter().chain(files.iter().take(MOST_RULE_FILES).cloned());
+            let mut rules: Vec<String> = paths.filter_map(|path| self.written_out(&path)).collect();
+            if files.len() > MOST_RULE_FILES {
+                rules.push(format!("[Only the first {MOST_RULE_FILES} files of .cursor/rules are shown. Read the rest there.]"));
+            }
             (!rules.is_empty()).then(|| rules.join("\n\n"))
         })
     }
@@ -92,7 +96,7 @@ impl Project<'_> {
         let paths = entries.into_iter().map(|entry| rules.join(entry.name));
         let is_rule =
             |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("mdc"));
-        paths.filter(is_rule).take(MOST_RULE_FILES).collect()
+        paths.filter(is_rule).collect()
     }
 
     /// `None` for a file that is missing or empty.

@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::prompt::is_json_object;
 use crate::domain::{Message, ToolCall};
 
-const MAX_CALLS: usize = 256;
+pub(super) const MAX_CALLS: usize = 256;
 /// Mistral accepts only ids of nine letters and digits.
 const ID_LENGTH: usize = 9;
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::ModelError;
-use super::http::{Key, MAX_RETRY_AFTER, Server};
+use super::calls::MAX_CALLS;
+use super::http::{Key, MAX_BYTES, MAX_RETRY_AFTER, Server};
 use crate::domain::text::one_line;
 
 const QUOTE_CHARACTERS: usize = 300;
@@ -168,7 +169,8 @@ impl Failure {
                 "{host} redirects to another address. Set base_url to the final one."
             )),
             Self::TooLarge => ModelError::Rejected(format!(
-                "The answer from {host} grew past the size limit. Ask for less at a time."
+                "The answer from {host} grew past the size limit ({} MiB, {MAX_CALLS} tool calls). Ask for less at a time.",
+                MAX_BYTES >> 20
             )),
             Self::Filtered => ModelError::Rejected(format!(
                 "The content filter of {host} withheld the answer. Rephrase the message."

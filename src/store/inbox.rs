@@ -9,7 +9,7 @@ use crate::domain::{Letter, Parcel, Role, SessionKey, Stopped, TurnId};
 
 /// Per lane. Past it the sender is told, and further letters are refused.
 const MOST_WAITING: u32 = 1000;
-const OVERFLOW_NOTICE: &str = "Too many messages are waiting here, so I did not take your latest. \
+const OVERFLOW_NOTICE: &str = "1,000 messages are waiting here, which is the limit, so I did not take your latest. \
     Send it again when I have caught up, or /stop to clear the rest.";
 const BACKLOG_NOTICE: &str = "Too many answers are waiting for this chat, so I left some out.";
 const SET_ASIDE_NOTICE: &str =

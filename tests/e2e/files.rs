@@ -88,7 +88,7 @@ async fn huge_binary_and_special_files_do_not_hold_up_a_tool() {
     call(&world, "read_file", json!({"path": "pipe"})).await.has("not a regular file");
     write(&world, "pipe", "x").await.has("not a regular file");
     write(&world, "disk.img", "x").await.has("too large for a checkpoint");
-    patch(&world, "*** Update File: disk.img\n+x").await.has("at most 10 MB");
+    patch(&world, "*** Update File: disk.img\n+x").await.has("at most 10 MiB");
     assert_eq!(call(&world, "search_files", json!({"pattern": "needle"})).await, "text.txt:1:needle");
 }
 

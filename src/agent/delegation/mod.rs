@@ -46,7 +46,13 @@ impl Settings {
     pub(super) fn from_config(config: &Config, models: &Models) -> Self {
         let node = config.node("delegation");
         // Hermes raises a 0 to 1, and has no ceilings.
-        let count = |key: &str, usual: u64, most: u64| node.get::<u64>(key).unwrap_or(usual).clamp(1, most);
+        let count = |key: &str, usual: u64, most: u64| {
+            let wanted = node.get::<u64>(key).unwrap_or(usual);
+            if wanted > most {
+                node.warn(key, format!("must be at most {most}, which is used instead"));
+            }
+            wanted.clamp(1, most)
+        };
         let depth = count("max_spawn_depth", 1, DEEPEST) as u32;
         // It says what stays when a call narrows the toolsets, which no call can.
         node.get::<bool>("inherit_mcp_toolsets");

@@ -42,7 +42,7 @@ fn parse(arguments: &str) -> Option<Arguments<'_>> {
             Some("global") => parsed.is_global = true,
             Some("provider") => parsed.provider = Some(words.next()?.to_lowercase()),
             Some("page") => parsed.page = Some(words.next()?.parse().ok()?),
-            None if parsed.name.is_none() && word.len() <= LONGEST_NAME => parsed.name = Some(word),
+            None if parsed.name.is_none() => parsed.name = Some(word),
             _ => return None,
         }
     }
@@ -51,6 +51,11 @@ fn parse(arguments: &str) -> Option<Arguments<'_>> {
 
 fn run(workshop: &Workshop, call: &CommandCall) -> Result<Outcome, CommandError> {
     let Arguments { name, provider, page, is_global } = parse(call.arguments).ok_or(USAGE)?;
+    if name.is_some_and(|name| name.len() > LONGEST_NAME) {
+        return Err(
+            format!("A model's name has at most {LONGEST_NAME} bytes. Send /model for a list.").into()
+        );
+    }
     let mut preferences = workshop.preferences_at(call.envelope, call.key)?;
     let mut wanted = match provider {
         Some(provider) => Selection::of(Some(provider), name.map(str::to_owned)),

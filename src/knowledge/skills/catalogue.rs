@@ -166,6 +166,9 @@ impl Catalogue {
                 }
                 match entry.file_type() {
                     Ok(kind) if kind.is_dir() && depth < DEEPEST => waiting.push((path, depth + 1)),
+                    Ok(kind) if kind.is_dir() && path.join(SKILL_FILE).exists() => {
+                        self.refuse(&path, format!("it lies more than {DEEPEST} folders deep; move it up"));
+                    }
                     Ok(kind) if kind.is_symlink() && file.is_none() => self.note_link(&path, roots),
                     _ => {}
                 }

@@ -19,7 +19,7 @@ pub(crate) enum FileError {
     Hidden,
     #[error("it does not exist")]
     Missing,
-    #[error("it is larger than the limit of 1 MiB")]
+    #[error("it is larger than the limit of 1 MiB; split it")]
     TooLarge,
     #[error("it is not UTF-8 text; if it is text, save it as UTF-8")]
     NotText,

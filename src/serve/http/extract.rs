@@ -32,7 +32,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for MaybeJson<T> {
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
         let body = Bytes::from_request(request, state).await.map_err(|refusal| match refusal.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                ApiError::new(status, "body_too_large", "The body is too large for this route.")
+                let problem = "A body may have 10 MB for the API, and 1 MiB on the dashboard's own routes. Send less at once.";
+ApiError::new(status, "body_too_large", problem)
             }
             _ => ApiError::bad_request(refusal.body_text()),
         })?;

@@ -121,7 +121,7 @@ impl Approvals {
         }
         if command.text.chars().count() > LONGEST_SHOWN {
             return refuse(format!(
-                "it {reason}, and is too long to show for approval. Split off the risky part"
+                "it {reason}, and is too long to show for approval (over {LONGEST_SHOWN} characters). Split off the risky part"
             ));
         }
         Ok(Some(self.question(command, &reason)))

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::masked::Masked;
-use super::walk::Walk;
+use super::walk::{DEEPEST, Walk};
 use super::watch::Watch;
 use super::{MOST_OUTPUT, TOOLSET, shown};
 use crate::config::Secrets;
@@ -256,8 +256,9 @@ impl<'a> Search<'a> {
         }
         if self.skipped > 0 {
             self.notes.push(format!(
-                "Skipped {} files or folders: unreadable, too large or too deep.",
-                self.skipped
+                "Skipped {} files or folders: unreadable, too large (a line of over {} MiB) or {DEEPEST} levels down. \
+                 Name a deeper `path`, or use a command.",
+ self.skipped, LONGEST_LINE >> 20
             ));
         }
         let notes = self.notes.iter().map(|note| format!("[{note}]\n"));

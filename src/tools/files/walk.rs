@@ -11,7 +11,7 @@ use rustix::fs::FileType;
 use crate::sandbox::{Entry, Folder};
 
 /// Each level holds a descriptor.
-const DEEPEST: usize = 40;
+pub(super) const DEEPEST: usize = 40;
 const LARGEST_IGNORE_FILE: u64 = 64 << 10;
 
 /// Takes an entry, the folder that holds it, and its path below the start.

@@ -201,7 +201,10 @@ fn handled_events(folder: &Path) -> Result<Vec<Result<String, String>>, String> 
     let manifest = yaml_as_text(&text).map_err(|problem| format!("HOOK.yaml, {problem}"))?;
     let listed =
         manifest["events"].as_array().map_or(std::slice::from_ref(&manifest["events"]), Vec::as_slice);
-    let names: Vec<&str> = listed.iter().filter_map(|event| event.as_str()).take(MOST_PER_EVENT).collect();
+    let names: Vec<&str> = listed.iter().filter_map(|event| event.as_str()).collect();
+    if names.len() > MOST_PER_EVENT {
+        return Err(format!("HOOK.yaml passes the limit of {MOST_PER_EVENT} events"));
+    }
     if names.is_empty() || !folder.join(HANDLER).is_file() {
         return Err(format!("it needs {HANDLER} and a HOOK.yaml that lists `events`"));
     }

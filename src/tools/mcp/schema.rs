@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-const LARGEST: usize = 128 << 10;
+pub(super) const LARGEST: usize = 128 << 10;
 const DEEPEST: usize = 24;
 const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
 /// Copied as they are.

@@ -69,7 +69,8 @@ pub(super) fn offered(line: &Arc<Line>, connection: &Connection, listed: &[Value
         else {
             let (server, name) = (&settings.name, one_line(name, 100));
             tracing::warn!(
-                "MCP server {server}: {name} is not offered, since its name or schema is too large"
+                "MCP server {server}: {name} is not offered, since its name passes {LONGEST_NAME} bytes or its schema {} KiB",
+                schema::LARGEST >> 10
             );
             continue;
         };

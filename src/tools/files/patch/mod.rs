@@ -267,7 +267,7 @@ impl Plan<'_> {
 
 fn too_large() -> ToolError {
     ToolError::Failed(format!(
-        "patch takes at most {} MB in one call and {MOST_LINES} lines in one file: use a command such as sed",
+        "patch takes at most {} MiB in one call and {MOST_LINES} lines in one file: use a command such as sed",
         MOST_BYTES >> 20
     ))
 }
