@@ -1,0 +1,1 @@
+"""The parts of `benches/run`, and the fakes that they share."""
