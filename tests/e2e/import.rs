@@ -111,6 +111,17 @@ fn list(value: &Value) -> &Vec<Value> {
 }
 
 #[tokio::test]
+async fn a_recall_service_keeps_its_own_address_and_workspace() {
+    let this = Move::new().await;
+    let settings = r#"{"baseUrl": "http://127.0.0.1:9", "workspace": "garden"}"#;
+    this.write("honcho.json", settings);
+
+    this.import().await.success().has("recall services: 1").lacks("honcho.json");
+    assert_eq!(fs::read_to_string(this.world.home.path("honcho.json")).unwrap(), settings);
+    assert_eq!(this.mode("honcho.json"), 0o600);
+}
+
+#[tokio::test]
 async fn the_fixture_imports_to_its_expected_values() {
     let this = Move::new().await;
     let (world, before) = (&this.world, tree(&this.hermes));

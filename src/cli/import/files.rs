@@ -22,10 +22,11 @@ use crate::tools::hooks::Consent;
 pub(super) const MEMORIES: [&str; 2] = ["memories/MEMORY.md", "memories/USER.md"];
 const BETWEEN_ENTRIES: &str = "\n§\n";
 const OUTPUTS: &str = "cron/output";
+const RECALL_SETTINGS: [&str; 2] = ["honcho.json", "supermemory.json"];
 const SKILL: &str = "SKILL.md";
 /// What comes, and what only a running Hermes needs.
 const ACCOUNTED_FOR: &str = "config.yaml SOUL.md auth.json state.db state.db-wal state.db-shm sessions memories skills \
-    hooks agent-hooks plugins shell-hooks-allowlist.json \
+    hooks agent-hooks plugins shell-hooks-allowlist.json honcho.json supermemory.json \
     scripts cron platforms pairing channel_directory.json webhook_subscriptions.json profiles active_profile \
     gateway.pid gateway_state.json processes.json memory_store.db memory_store.db-wal memory_store.db-shm";
 
@@ -33,6 +34,11 @@ impl Import {
     pub(super) fn files(&mut self, jobs: &[Value]) -> Result<(), Failure> {
         if self.source.join("SOUL.md").exists() {
             self.copy("persona files", Path::new("SOUL.md"))?;
+        }
+        for name in RECALL_SETTINGS {
+            if self.source.join(name).exists() {
+                self.copy("settings of recall services", Path::new(name))?;
+            }
         }
         MEMORIES.iter().try_for_each(|name| self.memory(name))?;
         self.listing("scripts").iter().try_for_each(|file| self.copy("scripts", file))?;
