@@ -32,7 +32,8 @@ impl Command {
         let shown = |line: String| self.shows(&line).then_some(line);
         let (lines, mut reader) = latest(home, self.lines, u64::MAX, shown).map_err(unreadable)?;
         if lines.is_empty() && self.lines > 0 {
-            output::note(format_args!("Nothing is logged in {} yet.", path(home, 0).display()));
+            let what = if self.wants_errors() { "No warning or error" } else { "Nothing" };
+            output::note(format_args!("{what} is logged in {} yet.", path(home, 0).display()));
         }
         lines.into_iter().try_for_each(output::line)?;
         if !self.follow {
@@ -52,6 +53,10 @@ impl Command {
     }
 
     fn shows(&self, line: &str) -> bool {
-        !self.name.eq_ignore_ascii_case("errors") || Level::of(line) >= Some(Level::Warning)
+        !self.wants_errors() || Level::of(line) >= Some(Level::Warning)
+    }
+
+    fn wants_errors(&self) -> bool {
+        self.name.eq_ignore_ascii_case("errors")
     }
 }
