@@ -40,6 +40,7 @@ const KEYS: &[(&str, &str)] = &[
         "api_key base_url download_timeout enabled extra_body language model provider reasoning_effort \
          timeout",
     ),
+    ("bedrock", "discovery guardrail region"),
     (
         "browser",
         "allow_private_urls allow_unsafe_evaluate auto_local_for_private_urls camofox cdp_url \
@@ -190,7 +191,34 @@ pub(super) const PLATFORMS: &[(&str, &str, &[&str])] = &[
     ("webhook", "WEBHOOK_", &["WEBHOOK_ENABLED"]),
     ("whatsapp", "WHATSAPP_", &["WHATSAPP_ENABLED"]),
     ("whatsapp_cloud", "WHATSAPP_CLOUD_", &["WHATSAPP_CLOUD_ACCESS_TOKEN"]),
+    // No build has these.
+    ("bluebubbles", "BLUEBUBBLES_", &["BLUEBUBBLES_SERVER_URL"]),
+    ("google_chat", "GOOGLE_CHAT_", &["GOOGLE_CHAT_PROJECT_ID", "GOOGLE_CHAT_SERVICE_ACCOUNT_JSON"]),
+    ("irc", "IRC_", &["IRC_SERVER"]),
+    ("line", "LINE_", &["LINE_CHANNEL_ACCESS_TOKEN"]),
+    ("msgraph_webhook", "MSGRAPH_WEBHOOK_", &["MSGRAPH_WEBHOOK_ENABLED"]),
+    ("ntfy", "NTFY_", &["NTFY_TOPIC"]),
+    ("photon", "PHOTON_", &["PHOTON_PROJECT_ID"]),
+    ("raft", "RAFT_", &["RAFT_PROFILE"]),
+    ("relay", "GATEWAY_RELAY_", &["GATEWAY_RELAY_URL"]),
+    ("simplex", "SIMPLEX_", &["SIMPLEX_WS_URL"]),
+    ("teams", "TEAMS_", &["TEAMS_CLIENT_ID"]),
+    ("wecom", "WECOM_", &["WECOM_BOT_ID"]),
+    ("wecom_callback", "WECOM_CALLBACK_", &["WECOM_CALLBACK_CORP_ID"]),
+    ("weixin", "WEIXIN_", &["WEIXIN_TOKEN"]),
+    ("yuanbao", "YUANBAO_", &["YUANBAO_APP_SECRET"]),
 ];
+
+/// Variables that by themselves give Hermes a model provider, a browser or `sudo`.
+const SWITCHES: &str = "ALIBABA_CODING_PLAN_API_KEY ARCEEAI_API_KEY AZURE_FOUNDRY_API_KEY BROWSERBASE_API_KEY \
+    BROWSER_USE_API_KEY CAMOFOX_URL CLAUDE_CODE_OAUTH_TOKEN DEEPINFRA_API_KEY FIREWORKS_API_KEY GMI_API_KEY \
+    KILOCODE_API_KEY KIMI_CN_API_KEY KIMI_CODING_API_KEY LM_API_KEY MINIMAX_CN_API_KEY NOVITA_API_KEY \
+    OPENCODE_GO_API_KEY OPENCODE_ZEN_API_KEY STEPFUN_API_KEY SUDO_PASSWORD TOKENHUB_API_KEY UPSTAGE_API_KEY \
+    XIAOMI_API_KEY Z_AI_API_KEY";
+
+pub(super) fn is_switch(variable: &str) -> bool {
+    SWITCHES.split_whitespace().any(|listed| listed == variable)
+}
 
 /// The Cargo feature of a platform that a build can leave out.
 pub(super) fn feature(platform: &str) -> Option<&str> {

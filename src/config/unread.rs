@@ -158,6 +158,9 @@ impl<'a> Review<'a> {
         if name == "PETASOS_HOME" {
             return Some("has no effect in this file; set it in the environment".to_owned());
         }
+        if hermes::is_switch(name) {
+            return Some("this Hermes variable has no effect, unless a setting names it".to_owned());
+        }
         let unset = self.asked.variables.iter().filter(|known| !self.config.variables.is_set(known));
         let alike = unset.filter(|known| may_misspell(name, known));
         if let Some(known) = nearest(name, alike.map(String::as_str)) {

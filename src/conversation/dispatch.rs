@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Conversations;
+use super::commands::absence;
 use crate::domain::{Command, CommandCall, Letter, Outcome, Timing, text};
 use crate::knowledge::skills::{Unusable, slug};
 use crate::store::{LetterKind, Stops, TakenCommand};
@@ -72,6 +73,7 @@ impl Conversations {
     /// "/tmp is full" is a message, and "/reusme Taxes" is not.
     fn resembles_command(&self, name: &str) -> bool {
         self.find(name).is_some()
+            || absence(name).is_some()
             || text::nearest(name, self.commands.iter().map(|command| command.name.as_str())).is_some()
     }
 
@@ -108,6 +110,9 @@ impl Conversations {
         let Some(command) = self.find(name) else {
             if let Some(Err(why)) = self.skill(name, letter) {
                 return Err(format!("I cannot use the skill {name}: {why}."));
+            }
+            if let Some(absence) = absence(name) {
+                return Ok(Outcome::Say(absence));
             }
             let skills = self.workshop.tools.skills();
             let catalogue = skills.current();

@@ -33,6 +33,17 @@ async fn a_typo_gets_a_suggestion_and_a_path_is_no_command() {
 }
 
 #[tokio::test]
+async fn a_command_that_only_hermes_has_is_named_and_never_reaches_the_model() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+
+    ada.asks("/goal Ship the site").await.has("/goal is not supported").has("/background");
+    ada.asks("/Codex_Runtime").await.has("not supported");
+    world.cli(&["chat", "-q", "/kanban list"]).await.exits(2).has("/kanban");
+    assert_eq!(world.model.calls(), 0);
+}
+
+#[tokio::test]
 async fn status_shows_the_model_the_platform_and_the_last_error() {
     let world = World::start().await;
     let ada = world.telegram.dm(ADA);

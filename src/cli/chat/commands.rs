@@ -11,6 +11,7 @@ use super::talk::{Spoken, Talk};
 use super::{clipboard, view};
 use crate::cli::assembly;
 use crate::config::Change;
+use crate::conversation::commands::absence;
 use crate::conversation::{BusyMode, Conversations};
 use crate::domain::{Command, CommandError, Envelope, text};
 use crate::knowledge::skills::slug;
@@ -101,7 +102,8 @@ impl Table {
     /// The name, if `line` is one alone and nothing has it.
     pub(super) fn unknown(&self, line: &str) -> Option<String> {
         let (name, arguments) = split(line)?;
-        (arguments.is_empty() && matches!(self.resolve(&name, ""), Ok(None))).then_some(name)
+        let is_meant = arguments.is_empty() || absence(&name).is_some();
+        (is_meant && matches!(self.resolve(&name, ""), Ok(None))).then_some(name)
     }
 
     /// While `typed` is the start of a command's name.

@@ -59,6 +59,22 @@ fn variables_are_named_only_if_they_seem_meant_for_us() {
 }
 
 #[test]
+fn platforms_and_providers_that_only_hermes_has_are_named_by_their_variables() {
+    let env = "WECOM_BOT_ID=1\nFIREWORKS_API_KEY=1\nNOVITA_API_KEY=1";
+    let config = Config::for_test("api_key: ${NOVITA_API_KEY}\nplatforms: {line: {enabled: true}}", env);
+    assert!(config.get::<SecretString>("api_key").is_some());
+    assert_eq!(config.platform("telegram").get::<bool>("enabled", None), None);
+    assert_eq!(
+        warnings(&config),
+        [
+            ".env:1: WECOM_BOT_ID: the platform `wecom` is not supported, so this has no effect",
+            ".env:2: FIREWORKS_API_KEY: this Hermes variable has no effect, unless a setting names it",
+            "config.yaml:2: platforms.line: this Hermes setting is not supported, and has no effect",
+        ]
+    );
+}
+
+#[test]
 fn a_reference_to_nothing_is_never_used_as_a_secret() {
     let config = Config::for_test("api_key: ${KEY}\ncommand: echo ${i}\nport: ${PORT}", "");
     assert!(config.get::<SecretString>("api_key").is_none());

@@ -1,5 +1,6 @@
 //! The slash commands that every entrance has.
 
+mod absent;
 mod compress;
 mod flow;
 mod help;
@@ -13,6 +14,7 @@ mod usage;
 
 use std::sync::Arc;
 
+pub(crate) use absent::absence;
 pub(crate) use quick::add_quick;
 pub(crate) use status::status;
 pub(crate) use usage::{brief, cache_hits, cost};

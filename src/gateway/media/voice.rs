@@ -42,7 +42,10 @@ impl Transcriber {
             None | Some("auto") => {
                 command.or(services.find(|service| service.lacks().is_none()).map(service))
             }
-            Some("local" | "local_command") => command,
+            Some("local" | "local_command") => command.or_else(|| {
+                config.warn("stt.provider", format!("no speech model is built in; set {COMMAND}"));
+                None
+            }),
             Some(name) => {
                 let problem = match services.find(|service| service.name == name) {
                     Some(found) => match found.lacks() {

@@ -71,3 +71,11 @@ async fn a_local_command_answers_on_its_output_or_in_a_file() {
         assert_eq!(ada.hears(heard).await.mentions("Buy milk"), command.starts_with('c'));
     }
 }
+
+#[tokio::test]
+async fn hermess_built_in_whisper_is_named_as_missing() {
+    let world = World::stopped().await;
+    world.home.set("stt.provider", "local");
+
+    world.cli(&["config", "check"]).await.stderr.has("PETASOS_LOCAL_STT_COMMAND");
+}
