@@ -122,6 +122,14 @@ async fn a_recall_service_keeps_its_own_address_and_workspace() {
 }
 
 #[tokio::test]
+async fn the_report_names_a_provider_that_only_hermes_has() {
+    let this = Move::new().await;
+    this.write("config.yaml", "model: {provider: openai-codex, default: gpt-5}");
+
+    this.world.cli(&["import", "hermes", "--dry-run"]).await.success().has("openai-codex is not supported");
+}
+
+#[tokio::test]
 async fn the_fixture_imports_to_its_expected_values() {
     let this = Move::new().await;
     let (world, before) = (&this.world, tree(&this.hermes));

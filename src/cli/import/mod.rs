@@ -175,6 +175,9 @@ impl Import {
             }
         };
         self.report.warnings(&assembly.warnings);
+        if let Err(no_model) = assembly.conversations.workshop.models.main() {
+            self.report.note(no_model);
+        }
         self.facts(&assembly.conversations.workshop.secrets)?;
         let knows_owner = self.pairings(&assembly, settings_came)?;
         let mut places = people::Places::new(&assembly, self.store.clone(), knows_owner);
