@@ -48,6 +48,8 @@ pub(super) fn run<T>(
     let outcome = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
+        // Caught, a write past the limit on file size fails as on a full disk. Otherwise it ends the process.
+        let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(failed)?;
         let shutdown = CancellationToken::new();
         let signalled = shutdown.clone();
         tokio::spawn(async move {

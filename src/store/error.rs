@@ -1,9 +1,11 @@
 use rusqlite::ErrorCode;
-use rusqlite::ffi::SQLITE_IOERR_SHMSIZE;
+use rusqlite::ffi::{SQLITE_IOERR_SHMSIZE, SQLITE_IOERR_WRITE};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum StoreError {
-    #[error("the disk that holds petasos.db is full: free some space, and work resumes by itself")]
+    #[error(
+        "the disk that holds petasos.db is full, or takes no more writes: free some space, and work resumes by itself"
+    )]
     DiskFull,
     #[error("another program keeps petasos.db locked: close it, and try again")]
     Locked,
@@ -31,12 +33,12 @@ impl StoreError {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
+        let detail = error.sqlite_error().map(|error| error.extended_code);
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::DiskFull,
-            // Growing the index of the WAL is the first write of all.
-            _ if error.sqlite_error().is_some_and(|error| error.extended_code == SQLITE_IOERR_SHMSIZE) => {
-                Self::DiskFull
-            }
+            // Growing the index of the WAL is the first write of all. A quota or a limit on the size of
+            // files shows only as a write that failed.
+            _ if matches!(detail, Some(SQLITE_IOERR_SHMSIZE | SQLITE_IOERR_WRITE)) => Self::DiskFull,
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
             Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
