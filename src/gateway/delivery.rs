@@ -157,7 +157,12 @@ impl Gateway {
             if !delivery.begun && !self.persistently(move |store| store.begin_send(id)).await? {
                 return Some(Err(Dead::Dropped));
             }
-            let outcome = attempt(link, delivery, part).await;
+            let mut follows = Vec::new();
+            if delivery.doubtful {
+                let chat = chat.clone();
+                follows = self.persistently(move |store| store.messages_up_to(id, &chat)).await?;
+            }
+            let outcome = attempt(link, delivery, part, follows).await;
             link.connection.count_send(outcome.as_ref().err());
             let error = match outcome {
                 Ok(message) => return Some(Ok(message)),
@@ -233,7 +238,12 @@ impl Gateway {
     }
 }
 
-async fn attempt(link: &Link, delivery: &Delivery, part: &Outgoing) -> Result<MessageId, SendError> {
+async fn attempt(
+    link: &Link,
+    delivery: &Delivery,
+    part: &Outgoing,
+    follows: Vec<MessageId>,
+) -> Result<MessageId, SendError> {
     let (adapter, to) = (&link.adapter, &delivery.parcel.to);
     if let Some(message) = delivery
         .replaces
@@ -247,7 +257,7 @@ async fn attempt(link: &Link, delivery: &Delivery, part: &Outgoing) -> Result<Me
         }
     }
     if delivery.doubtful && adapter.capabilities().read_back {
-        if let Some(message) = adapter.find_sent(to, part).await? {
+        if let Some(message) = adapter.find_sent(to, &Outgoing { follows, ..part.clone() }).await? {
             return Ok(message);
         }
     } else if delivery.doubtful {

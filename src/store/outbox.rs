@@ -95,6 +95,18 @@ impl Store {
         })
     }
 
+    /// The latest messages that this parcel and those shortly before it have put in its chat.
+    pub(crate) fn messages_up_to(&self, id: ParcelId, chat: &ChatKey) -> Result<Vec<MessageId>, StoreError> {
+        let sql =
+            "SELECT message_id FROM outbox WHERE id BETWEEN ?1 - 10000 AND ?1 AND platform = ?2 AND chat = ?3
+                   AND message_id IS NOT NULL ORDER BY id DESC LIMIT 16";
+        self.database.read(|db| {
+            db.all(sql, params![id.0, chat.platform.as_str(), chat.chat.as_str()], |row| {
+                Ok(MessageId::new(row.text("message_id")?))
+            })
+        })
+    }
+
     /// Fixes the split, so that a restart continues at the same place in the text.
     pub(crate) fn save_parts(&self, id: ParcelId, parts: &[String]) -> Result<(), StoreError> {
         let sql = "UPDATE outbox SET parts = ? WHERE id = ?";

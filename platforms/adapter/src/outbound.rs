@@ -63,6 +63,8 @@ pub struct Outgoing {
     pub nonce: String,
     /// Milliseconds since the Unix epoch. No attempt at this part was made earlier.
     pub queued_at: i64,
+    /// For a read-back: the latest messages that went to this chat before it, however alike they look.
+    pub follows: Vec<MessageId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

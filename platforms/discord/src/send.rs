@@ -79,7 +79,7 @@ impl Sender {
         Ok(self.confirm(api::part(&sent["id"]).ok_or_else(api::unreadable)?))
     }
 
-    /// History does not keep nonces, so a message is known by its author, its time and its content.
+    /// History does not keep nonces, so a message is known by its author, its place and its content.
     pub async fn find(
         &self,
         api: &Api,
@@ -93,7 +93,8 @@ impl Sender {
         }
         let me: UserId =
             api::part(&api.bare(Method::GET, Route::UserMe).await?["id"]).ok_or_else(api::unreadable)?;
-        let after = snowflake::earlier(queued, CLOCK_SKEW);
+        let earlier = part.follows.iter().filter_map(|id| id.as_str().parse().ok());
+        let after = earlier.fold(snowflake::earlier(queued, CLOCK_SKEW), u64::max);
         let route = Route::ChannelMessages { channel_id: channel(to)? };
         // The attempt may have come soon after the part was queued, or lately.
         for query in [&[("limit", 100), ("after", after)][..], &[("limit", 100)]] {

@@ -210,8 +210,11 @@ impl Adapter for Sms {
                 && created_at(message) >= earliest
                 && self.known.get(string(message, "/sid")).is_none()
         };
+        let is_later =
+            |message: &&Value| part.follows.iter().all(|id| id.as_str() != string(message, "/sid"));
         let page: Value = answer.parse()?;
-        let found = twilio::items(&page["messages"]).iter().find(is_it);
+        // Newest first.
+        let found = twilio::items(&page["messages"]).iter().take_while(is_later).find(is_it);
         Ok(found.map(|message| self.claim(to, part, &text, string(message, "/sid"))))
     }
 
