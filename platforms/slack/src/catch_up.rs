@@ -12,7 +12,6 @@ use serde_json::Value;
 
 use crate::api::Failure;
 use crate::history::{Message, PAGE_SIZE, Pages, micros, next_cursor, ts};
-use crate::names::PATIENCE;
 use crate::team::Team;
 
 /// Of each kind: DMs, group DMs, private and public channels.
@@ -102,15 +101,18 @@ impl Team<'_> {
     }
 
     /// Hands over what came before a live event, which is about the message `ts` if that is not
-    /// empty. If history is slow, the event goes ahead of what was missed.
-    pub async fn catch_up_now(&self, channel: &str, ts: &str) -> Result<(), NotStored> {
-        if self.is_behind(channel)
-            && let Ok(Ok(missed)) =
-                tokio::time::timeout(PATIENCE, self.missed(channel, &mut Pace::default())).await
-        {
-            self.deliver(channel, &missed, self.connected_at.max(micros(ts))).await?;
+    /// empty. `false` if history is slower than `patience`, or fails for now.
+    pub async fn catch_up_now(&self, channel: &str, ts: &str, patience: Duration) -> Result<bool, NotStored> {
+        if !self.is_behind(channel) {
+            return Ok(true);
         }
-        Ok(())
+        match tokio::time::timeout(patience, self.missed(channel, &mut Pace::default())).await {
+            Ok(Ok(missed)) => {
+                self.deliver(channel, &missed, self.connected_at.max(micros(ts))).await.map(|_| true)
+            }
+            Ok(Err(failure)) => Ok(failure.is_final()),
+            Err(_) => Ok(false),
+        }
     }
 
     /// Whether `until` let all of `missed` through, so that the channel is caught up.

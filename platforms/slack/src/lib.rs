@@ -9,6 +9,7 @@ mod api;
 mod catch_up;
 mod config;
 mod files;
+mod held;
 mod history;
 mod inbound;
 mod manifest;
@@ -136,7 +137,7 @@ impl Adapter for Slack {
     }
 
     async fn find_sent(&self, to: &Address, part: &Outgoing) -> Result<Option<MessageId>, SendError> {
-        send::find(&self.api, to, &part.nonce).await
+        send::find(&self.api, to, part).await
     }
 
     async fn download(

@@ -7,14 +7,16 @@ use petasos_adapter::{Address, Button, Cache, MessageId, Outgoing, SendError, Si
 use slack_morphism::prelude::*;
 
 use crate::api::{Api, Failure};
-use crate::history::{Message, Pages};
+use crate::history::{Message, Pages, ts};
 use crate::render::render;
 
 const MAX_LABEL: usize = 75;
 const MAX_BUTTONS_IN_ROW: usize = 25;
-/// A channel is read from its end, but a thread only from its start.
+/// A channel is read from its end, but a thread only forwards.
 const CHANNEL_PAGES: usize = 3;
 const THREAD_PAGES: usize = 20;
+/// How far Slack's clock may be behind ours.
+const CLOCK_SKEW_MILLIS: i64 = 5 * 60 * 1000;
 const WORKING: &str = "eyes";
 
 /// The reaction that each message last got.
@@ -112,9 +114,11 @@ fn settled(outcome: Result<Answer, Failure>, already_so: &str) -> Result<(), Sen
     }
 }
 
-pub(crate) async fn find(api: &Api, to: &Address, nonce: &str) -> Result<Option<MessageId>, SendError> {
-    let route = api.route(to.chat.as_str()).await?;
+pub(crate) async fn find(api: &Api, to: &Address, part: &Outgoing) -> Result<Option<MessageId>, SendError> {
+    let (route, nonce) = (api.route(to.chat.as_str()).await?, part.nonce.as_str());
     let mut pages = Pages::new(&route, to.thread.as_ref().map(|thread| thread.as_str()));
+    let earliest = u64::try_from(part.queued_at - CLOCK_SKEW_MILLIS).unwrap_or(0);
+    pages.oldest = to.thread.is_some().then(|| ts(earliest * 1000));
     let is_it = |message: &Message| {
         message.metadata["event_payload"]["nonce"] == nonce
             || message.blocks.iter().flatten().any(|block| block.block_id.as_deref() == Some(nonce))

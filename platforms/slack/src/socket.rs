@@ -44,6 +44,7 @@ pub(crate) async fn receive(slack: &Slack, intake: &dyn Intake) -> Result<Infall
         tokio::select! {
             renewal = listen(&mut socket, &teams, intake) => renewal?,
             Err(not_stored) = try_join_all(teams.iter().map(Team::catch_up)) => return Err(not_stored.into()),
+            Err(not_stored) = try_join_all(teams.iter().map(Team::release_held)) => return Err(not_stored.into()),
         }
         if renewed_at.replace(Instant::now()).is_some_and(|before| before.elapsed() < SILENCE) {
             return Err(LinkError::Interrupted("Slack keeps asking for a new connection".to_owned()));
@@ -77,11 +78,8 @@ async fn listen(socket: &mut Socket, teams: &[Team<'_>], intake: &dyn Intake) ->
             (Some(team), "events_api") => match spoken(&payload["event"]) {
                 Ok(Some((message, edit))) => {
                     let channel = string(payload, "/event/channel");
-                    if !team.is_ours(&message) {
-                        team.catch_up_now(channel, &message.ts).await?;
-                    }
-                    if team.hand_over(channel, &message, edit).await? {
-                        team.save().await?;
+                    if !team.take_live(channel, message, edit).await? {
+                        continue;
                     }
                 }
                 Ok(None) => {}
@@ -133,7 +131,7 @@ async fn run_command(team: &Team<'_>, payload: &Value) -> Result<bool, NotStored
         Ok(Err(failure)) if failure.code == "channel_not_found" => return Ok(false),
         _ => {}
     }
-    team.catch_up_now(channel, "").await?;
+    team.catch_up_now(channel, "", PATIENCE).await?;
     team.accept(team.command(payload).await).await?;
     Ok(true)
 }

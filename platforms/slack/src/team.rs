@@ -9,6 +9,7 @@ use petasos_adapter::{Inbound, Intake, LinkError, NotStored};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ADD_SCOPES, Caller, Failure, Route};
+use crate::held::Held;
 use crate::history::{Message, micros};
 use crate::{Slack, inbound, lock, manifest};
 
@@ -49,6 +50,7 @@ pub(crate) struct Team<'a> {
     pub since: u64,
     /// By our clock. Later posts are expected to come as events.
     pub connected_at: u64,
+    pub held: Held,
     progress: Mutex<Progress>,
 }
 
@@ -111,6 +113,7 @@ impl<'a> Team<'a> {
             bot_id: field("/bot_id").unwrap_or_default(),
             since: progress.cursor.saturating_sub(MARGIN).max(progress.floor),
             connected_at: now(),
+            held: Held::default(),
             progress: Mutex::new(progress),
         };
         if is_first_start {
