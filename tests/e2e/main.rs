@@ -18,6 +18,8 @@ mod backups;
 mod batch;
 mod browsing;
 mod busy;
+#[cfg(target_os = "linux")]
+mod chaos;
 mod commands;
 mod compression;
 mod configuration;

@@ -33,7 +33,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub use browser::Browser;
-pub use chat::{ADA, BOB, EVE, Person, Post, User};
+pub use chat::{ADA, BOB, EVE, Person, Place, Post, User};
 pub use daemon::{Daemon, Output};
 pub use dingtalk::DingTalk;
 pub use discord::Discord;
@@ -55,7 +55,7 @@ pub use signal::SignalCli;
 pub use slack::Slack;
 pub use sms::Sms;
 pub use telegram::{Fault, Telegram};
-pub use wait::{eventually, in_time};
+pub use wait::{DEADLINE, eventually, in_time};
 pub use whatsapp::WhatsApp;
 
 /// One installation with its surroundings. Ada is the owner, Bob a member and Eve a stranger.

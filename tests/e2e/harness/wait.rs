@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
+pub static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
     let seconds = std::env::var("E2E_DEADLINE").map_or(60, |text| text.parse().expect("E2E_DEADLINE"));
     Duration::from_secs(seconds)
 });

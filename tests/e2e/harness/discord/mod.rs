@@ -149,6 +149,10 @@ impl Discord {
         self.state.change(|state| state.gateway_url = url.to_owned());
     }
 
+    pub fn is_connected(&self) -> bool {
+        self.state.read(|state| state.session.iter().flat_map(|it| &it.socket).any(|it| !it.is_closed()))
+    }
+
     pub fn hang_up(&self, how: Hangup) {
         self.state.change(|state| state.hang_up(how));
     }
@@ -177,6 +181,11 @@ impl Discord {
     pub async fn shows_reactions(&self, message: i64, emoji: &[&str]) {
         let shown = |state: &State| (state.reactions.get(&message)? == emoji).then_some(());
         self.state.wait(&format!("the reactions {emoji:?}"), shown).await;
+    }
+
+    /// The calls since the last take, which the fake then forgets.
+    pub fn take_calls(&self) -> Vec<Call> {
+        self.state.change(|state| std::mem::take(&mut state.calls))
     }
 
     fn seat(&self, user: User, chat: i64, thread: Option<i64>) -> Person {

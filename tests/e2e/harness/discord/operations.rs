@@ -103,7 +103,7 @@ fn in_channel(
         }
         _ => {}
     }
-    let post = transcript.posts.iter_mut().find(|post| post.id == id);
+    let post = transcript.posts.iter_mut().rfind(|post| post.id == id);
     let post = post.ok_or_else(|| Error::Malformed("the message is not the bot's".to_owned()))?;
     if asked.operation == "delete_message" {
         post.deleted = true;
@@ -130,13 +130,15 @@ fn history(state: &State, asked: &Asked<'_>) -> Result<Value, Error> {
     if need(state, asked.id(1), Permission::ReadMessageHistory).is_err() {
         return Ok(json!([]));
     }
-    let all = state.messages.values().filter(|message| id_of(&message["channel_id"]) == asked.id(1));
-    let mut page: Vec<&Value> = match asked.params.get("after").map(id_of) {
-        Some(after) => all.filter(|message| id_of(&message["id"]) > after).take(limit).collect(),
-        None => all.rev().take(limit).collect(),
-    };
-    page.sort_by_key(|message| -id_of(&message["id"]));
-    Ok(json!(page))
+    let (all, stored) =
+        (state.histories.get(&asked.id(1)).into_iter().flatten(), |id| state.messages.get(id).cloned());
+    Ok(match asked.params.get("after").map(id_of) {
+        Some(after) => {
+            let page: Vec<Value> = all.filter(|id| **id > after).filter_map(stored).take(limit).collect();
+            page.into_iter().rev().collect()
+        }
+        None => all.rev().filter_map(stored).take(limit).collect(),
+    })
 }
 
 fn create(

@@ -61,6 +61,8 @@ pub struct State {
     pub channels: BTreeMap<i64, Value>,
     /// As history has them: without `guild_id`, `member` and `nonce`.
     pub messages: BTreeMap<i64, Value>,
+    /// The ids of each channel's messages, oldest first, deleted ones too.
+    pub histories: HashMap<i64, Vec<i64>>,
     pub nonces: HashMap<String, i64>,
     pub files: HashMap<i64, Vec<u8>>,
     pub commands: Vec<Value>,
@@ -124,6 +126,7 @@ impl State {
         let mentioned = |user: &&Value| content.contains(&format!("<@{}>", id_of(&user["id"])));
         message["mentions"] = self.people.values().chain([&bot]).filter(mentioned).cloned().collect();
         self.messages.insert(id, message.clone());
+        self.histories.entry(channel).or_default().push(id);
         self.channels.get_mut(&channel).unwrap()["last_message_id"] = id.to_string().into();
         self.announce("MESSAGE_CREATE", id);
         message

@@ -31,6 +31,7 @@ struct State {
     script: VecDeque<(Reply, Option<Hold>)>,
     improviser: Option<Improviser>,
     requests: Vec<Request>,
+    calls: usize,
     refusals: Vec<String>,
 }
 
@@ -78,7 +79,12 @@ impl Model {
     }
 
     pub fn calls(&self) -> usize {
-        self.state.read(|state| state.requests.len())
+        self.state.read(|state| state.calls)
+    }
+
+    /// For a long run, whose requests would fill the memory.
+    pub fn forget_requests(&self) {
+        self.state.change(|state| state.requests.clear());
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -145,6 +151,7 @@ async fn complete(Served(state): Served<Shared<State>>, headers: HeaderMap, body
                 };
                 let next = state.script.pop_front().unwrap_or_else(improvised);
                 state.requests.push(request);
+                state.calls += 1;
                 next
             }
             Err(reason) => {
@@ -152,7 +159,7 @@ async fn complete(Served(state): Served<Shared<State>>, headers: HeaderMap, body
                 (Reply::error(400, &reason), None)
             }
         };
-        (reply, hold, state.requests.len())
+        (reply, hold, state.calls)
     });
     if let Some(Hold(hold)) = hold {
         hold.change(|hold| hold.reached = true);

@@ -71,7 +71,7 @@ pub fn perform(mut call: Call, method: &str) -> Outcome {
         "chat.delete" => {
             let post = call.own_post("cant_delete_message")?;
             call.transcript.posts[post].deleted = true;
-            call.state.messages.remove(&call.transcript.posts[post].id);
+            call.state.delete(call.transcript.posts[post].id);
             Ok(json!({"channel": call.params["channel"], "ts": call.params["ts"]}))
         }
         "reactions.add" | "reactions.remove" => call.react(method.ends_with("add")),
@@ -119,7 +119,7 @@ impl<'a> Call<'a> {
     /// Its index in the transcript.
     fn own_post(&self, otherwise: &'static str) -> Outcome<usize> {
         let id = self.message("ts")?;
-        self.transcript.posts.iter().position(|post| post.id == id).ok_or(Malformed(otherwise))
+        self.transcript.posts.iter().rposition(|post| post.id == id).ok_or(Malformed(otherwise))
     }
 
     fn place(&self, key: &str) -> Outcome<Place> {
@@ -137,17 +137,19 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn page(&self, key: &str, all: Vec<Value>) -> Outcome {
+    fn page(&self, key: &str, all: &[i64], describe: impl Fn(&i64) -> Value) -> Outcome {
         let number = |key: &str, default: usize| match self.params[key].as_str() {
             Some(text) => text.parse().map_err(|_| Malformed("invalid_cursor")),
             None => Ok(default),
         };
         let start = number("cursor", 0)?.min(all.len());
-        let end = all.len().min(start + number("limit", 100)?.min(LARGEST_PAGE));
+        let largest = if self.state.gives_full_pages { usize::MAX } else { LARGEST_PAGE };
+        let end = all.len().min(start + number("limit", 100)?.min(largest));
+        let page: Vec<Value> = all[start..end].iter().map(describe).collect();
         let cursor = if end < all.len() { end.to_string() } else { String::new() };
-        Ok(
-            json!({key: all[start..end], "has_more": end < all.len(), "response_metadata": {"next_cursor": cursor}}),
-        )
+        let mut answer = json!({"has_more": end < all.len(), "response_metadata": {"next_cursor": cursor}});
+        answer[key] = page.into();
+        Ok(answer)
     }
 
     fn list(&self) -> Outcome {
@@ -166,7 +168,7 @@ impl<'a> Call<'a> {
                 && chat.has_bot
                 && kinds.contains(if chat.is_dm() { &"im" } else { &"public_channel" })
         });
-        self.page("channels", joined.map(|(key, _)| self.chat_json(*key)).collect())
+        self.page("channels", &joined.map(|(key, _)| *key).collect::<Vec<_>>(), |key| self.chat_json(*key))
     }
 
     /// A channel lists no replies, and is newest first. A thread is oldest first, after its parent.
@@ -176,14 +178,14 @@ impl<'a> Call<'a> {
         let thread =
             of_thread.then(|| self.message("ts").map_err(|_| Denied("thread_not_found"))).transpose()?;
         let (oldest, latest) = (self.time("oldest")?.unwrap_or(0), self.time("latest")?.unwrap_or(i64::MAX));
-        let here = self.state.messages.iter().filter(|(_, message)| message.place == Place { chat, thread });
-        let mut ids: Vec<i64> = here.map(|(id, _)| *id).filter(|id| oldest < *id && *id < latest).collect();
+        let here = self.state.places.get(&Place { chat, thread }).into_iter().flatten();
+        let mut ids: Vec<i64> = here.copied().filter(|id| oldest < *id && *id < latest).collect();
         match thread {
             Some(parent) => ids.insert(0, parent),
             None => ids.reverse(),
         }
         let with_metadata = matches!(self.params["include_all_metadata"].as_str(), Some("true" | "1"));
-        self.page("messages", ids.into_iter().map(|id| self.state.message_json(id, with_metadata)).collect())
+        self.page("messages", &ids, |id| self.state.message_json(*id, with_metadata))
     }
 
     /// The bot's message, with those of `keys` that the call gave.

@@ -98,9 +98,14 @@ impl Slack {
             .change(|state| state.say(json!({"type": "disconnect", "reason": reason, "debug_info": {}})));
     }
 
-    /// Drops the socket without a word.
-    pub fn cut_socket(&self) {
-        self.state.change(|state| state.socket = None);
+    /// Drops the socket without a word, and says whether there was one.
+    pub fn cut_socket(&self) -> bool {
+        self.state.change(|state| state.socket.take().is_some_and(|socket| !socket.is_closed()))
+    }
+
+    /// From now on a page is as long as its `limit`.
+    pub fn give_full_pages(&self) {
+        self.state.change(|state| state.gives_full_pages = true);
     }
 
     pub fn withhold_scope(&self, scope: &'static str) {
@@ -130,6 +135,11 @@ impl Slack {
     pub async fn shows_reactions(&self, message: i64, names: &[&str]) {
         let shown = |state: &State| (state.messages[&message].reactions == names).then_some(());
         self.state.wait(&format!("the reactions {names:?}"), shown).await;
+    }
+
+    /// The calls since the last take, which the fake then forgets.
+    pub fn take_calls(&self) -> Vec<Call> {
+        self.state.change(|state| std::mem::take(&mut state.calls))
     }
 
     fn seat(&self, user: User, key: i64, chat: Chat) -> Person {

@@ -1,6 +1,6 @@
 //! What the fake Slack remembers, and the events that it makes of changes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -46,6 +46,9 @@ pub struct State {
     pub chats: BTreeMap<i64, Chat>,
     pub users: HashMap<String, &'static str>,
     pub messages: BTreeMap<i64, Message>,
+    /// The ids of the messages in each channel and thread.
+    pub places: HashMap<Place, BTreeSet<i64>>,
+    pub gives_full_pages: bool,
     pub files: HashMap<String, File>,
     pub withheld: Vec<&'static str>,
     clock: i64,
@@ -117,6 +120,7 @@ impl State {
             fields["parent_user_id"] = self.messages[&parent].fields["user"].clone();
         }
         self.messages.insert(id, Message { place, fields, reactions: Vec::new() });
+        self.places.entry(place).or_default().insert(id);
         let (mut event, chat) = (self.message_json(id, false), &self.chats[&place.chat]);
         let mention = format!("<@{}>", bot(chat.team).0);
         let mentions = !chat.is_dm() && event["text"].as_str().is_some_and(|text| text.contains(&mention));
@@ -140,19 +144,19 @@ impl State {
         self.announce(place, event);
     }
 
-    pub fn replies(&self, parent: i64) -> impl Iterator<Item = i64> {
-        self.messages
-            .iter()
-            .filter(move |(_, message)| message.place.thread == Some(parent))
-            .map(|(id, _)| *id)
+    pub fn delete(&mut self, id: i64) {
+        let place = self.messages.remove(&id).unwrap().place;
+        self.places.get_mut(&place).unwrap().remove(&id);
     }
 
     pub fn message_json(&self, id: i64, with_metadata: bool) -> Value {
         let mut message = self.messages[&id].fields.clone();
-        if let Some(latest) = self.replies(id).last() {
+        if let Some(replies) = self.places.get(&Place { thread: Some(id), ..self.messages[&id].place })
+            && let Some(latest) = replies.last()
+        {
             message["thread_ts"] = ts(id).into();
-            message["latest_reply"] = ts(latest).into();
-            message["reply_count"] = self.replies(id).count().into();
+            message["latest_reply"] = ts(*latest).into();
+            message["reply_count"] = replies.len().into();
         }
         if let Some(metadata) = message.get_mut("metadata").filter(|_| !with_metadata) {
             *metadata = json!({"event_type": metadata["event_type"]});

@@ -145,6 +145,11 @@ impl Telegram {
         self.state.change(|state| std::mem::take(&mut state.refusals))
     }
 
+    /// The calls since the last take, which the fake then forgets.
+    pub fn take_calls(&self) -> Vec<Call> {
+        self.state.change(|state| std::mem::take(&mut state.calls))
+    }
+
     fn seat(&self, user: User, chat: Value, thread: Option<i64>) -> Person {
         let place = Place { chat: chat["id"].as_i64().unwrap(), thread };
         self.state.change(|state| {
