@@ -110,9 +110,21 @@ impl Package {
     }
 
     pub(super) fn from_tar_gz(packed: &[u8]) -> Result<Self, HubError> {
-        let broken = |cause| HubError::Refused(format!("the archive is no whole .tar.gz file: {cause}"));
         // Headers and skipped entries count too, or they could be inflated without end.
-        let unpacked = flate2::read::GzDecoder::new(packed).take(2 * MOST_BYTES as u64);
+        let mut unpacked = flate2::read::GzDecoder::new(packed).take(2 * MOST_BYTES as u64);
+        let package = Self::from_tar(&mut unpacked);
+        // A cut between two entries would pass for the archive's end.
+        match unpacked.limit() {
+            0 => Err(HubError::Refused(format!(
+                "the archive unpacks to {} MiB or more; pack only the skill's own files",
+                (2 * MOST_BYTES) >> 20
+            ))),
+            _ => package,
+        }
+    }
+
+    fn from_tar(unpacked: impl Read) -> Result<Self, HubError> {
+        let broken = |cause| HubError::Refused(format!("the archive is no whole .tar.gz file: {cause}"));
         let (mut archive, mut package) = (tar::Archive::new(unpacked), Self::default());
         for entry in archive.entries().map_err(broken)? {
             let entry = entry.map_err(broken)?;
