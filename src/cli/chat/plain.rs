@@ -1,5 +1,6 @@
 //! The chat for pipes and dumb terminals: a line in is a message, answers go to stdout, and all else to stderr.
 
+use std::fmt::Display;
 use std::io::{BufRead, IsTerminal, Read};
 
 use tokio::sync::mpsc;
@@ -60,14 +61,17 @@ async fn read(
 }
 
 fn read_line() -> Option<Result<String, Failure>> {
-    let mut line = String::new();
-    Some(match std::io::stdin().lock().take(LONGEST as u64 + 1).read_line(&mut line) {
+    let unreadable = |error: &dyn Display| Failure::Usage(format!("cannot read stdin: {error}"));
+    let mut line = Vec::new();
+    Some(match std::io::stdin().lock().take(LONGEST as u64 + 1).read_until(b'\n', &mut line) {
         Ok(0) => return None,
-        Ok(..=LONGEST) => Ok(line.trim_start_matches('\u{feff}').trim_end().to_owned()),
+        Ok(..=LONGEST) => str::from_utf8(&line)
+            .map(|line| line.trim_start_matches('\u{feff}').trim_end().to_owned())
+            .map_err(|error| unreadable(&error)),
         Ok(_) => Err(Failure::Usage(
             "a line is longer than 1 MiB: save it as a file, and ask about that".to_owned(),
         )),
-        Err(error) => Err(Failure::Usage(format!("cannot read stdin: {error}"))),
+        Err(error) => Err(unreadable(&error)),
     })
 }
 
