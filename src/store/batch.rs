@@ -1,7 +1,7 @@
 //! What a batch reads of a prompt's conversation, and deleting it afterwards.
 
 use super::columns::{Columns, Sql};
-use super::{Commit, Session, Store, StoreError, Tally, messages, sessions, spend};
+use super::{Commit, Session, Store, StoreError, Tally, sessions, spend};
 use crate::domain::{ExitReason, Message, Scope, SessionKey};
 
 /// A lane's conversation so far.
@@ -55,7 +55,7 @@ impl Store {
                 error,
                 model: db.value(model, id)?,
                 system: db.value(&system, id)?,
-                messages: db.all(&originals, id, messages::read_message)?,
+                messages: db.all(&originals, id, |row| self.read_message(row))?,
                 usage: db.one(&usage, [scope.as_str()], spend::read_tally)?.unwrap_or_default(),
                 session,
             }))

@@ -4,7 +4,7 @@ use chrono::Utc;
 use rusqlite::{Connection, params};
 
 use super::columns::{Sql, now};
-use super::{Commit, Session, Store, StoreError, Turn, messages, sessions};
+use super::{Commit, Session, Store, StoreError, Turn, sessions};
 use crate::domain::{Message, SessionId};
 
 /// A message of the history, with what the store knows about it.
@@ -36,7 +36,7 @@ impl Store {
             db.all(sql, [session.id.as_str()], |row| {
                 Ok(Entry {
                     id: row.get("id")?,
-                    message: messages::read_message(row)?,
+                    message: self.read_message(row)?,
                     typed: row.get("typed")?,
                     opens_turn: row.get("opens_turn")?,
                     sums_up: row.get("sums_up")?,

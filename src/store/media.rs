@@ -1,7 +1,7 @@
 //! Which files the histories and the outbox refer to.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rusqlite::params;
 
@@ -9,6 +9,18 @@ use super::columns::Sql;
 use super::{Commit, Store, StoreError, Turn};
 
 impl Store {
+    /// The folder of a home for the images that models are shown, with a folder in it for each scope.
+    pub(crate) const IMAGES: &str = "images";
+    /// The folder of a home for the files that wait to be sent.
+    pub(crate) const SPOOL: &str = "spool";
+
+    /// Where a file in one of those two is now. Its home may have been moved, renamed or restored elsewhere.
+    pub(super) fn locate(&self, stored: &Path) -> PathBuf {
+        let is_ours = |folder: &&Path| folder.ends_with(Self::IMAGES) || folder.ends_with(Self::SPOOL);
+        let home_then = stored.ancestors().take(3).find(is_ours).and_then(Path::parent);
+        self.database.home.join(home_then.and_then(|home| stored.strip_prefix(home).ok()).unwrap_or(stored))
+    }
+
     /// Puts `note` in place of the images of some messages. `latest` counts those that have any, from the end.
     pub(crate) fn hide_images(
         &self,

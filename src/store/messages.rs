@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::columns::{Columns, Json, Sql, now};
 use super::{Commit, Session, Store, StoreError};
-use crate::domain::{ExitReason, Message, Reply, SessionId, Speaker, Timestamp, ToolCall, TurnId};
+use crate::domain::{ExitReason, Image, Message, Reply, SessionId, Speaker, Timestamp, ToolCall, TurnId};
 
 pub(super) struct Typed<'a> {
     pub(super) speaker: String,
@@ -74,7 +74,7 @@ impl Store {
                 "SELECT role, text, images, calls, opaque, call_id, tool FROM messages
                  WHERE session_id = ? AND undone_in IS NULL ORDER BY id",
                 [session.id.as_str()],
-                read_message,
+                |row| self.read_message(row),
             )
         })
     }
@@ -183,6 +183,23 @@ impl Store {
             Ok(Transcript { session, messages, turns })
         })
     }
+
+    pub(super) fn read_message(&self, row: &Row) -> rusqlite::Result<Message> {
+        let text = row.get("text")?;
+        Ok(match row.text("role")? {
+            "user" => {
+                let mut images: Vec<Image> = row.maybe_json("images")?.unwrap_or_default();
+                images.iter_mut().for_each(|image| image.path = self.locate(&image.path));
+                Message::User { text, images }
+            }
+            "tool" => Message::ToolResult { call_id: row.get("call_id")?, tool: row.get("tool")?, text },
+            _ => Message::Assistant(Reply {
+                text,
+                calls: row.maybe_json("calls")?.unwrap_or_default(),
+                opaque: row.maybe_json("opaque")?,
+            }),
+        })
+    }
 }
 
 fn revise(db: &Connection, session: &SessionId) -> Result<u32, StoreError> {
@@ -190,19 +207,6 @@ fn revise(db: &Connection, session: &SessionId) -> Result<u32, StoreError> {
         "UPDATE sessions SET revision = revision + 1 WHERE id = ? RETURNING revision",
         [session.as_str()],
     )
-}
-
-pub(super) fn read_message(row: &Row) -> rusqlite::Result<Message> {
-    let text = row.get("text")?;
-    Ok(match row.text("role")? {
-        "user" => Message::User { text, images: row.maybe_json("images")?.unwrap_or_default() },
-        "tool" => Message::ToolResult { call_id: row.get("call_id")?, tool: row.get("tool")?, text },
-        _ => Message::Assistant(Reply {
-            text,
-            calls: row.maybe_json("calls")?.unwrap_or_default(),
-            opaque: row.maybe_json("opaque")?,
-        }),
-    })
 }
 
 pub(super) fn append(

@@ -3,7 +3,7 @@
 //! A part is marked as begun before it is sent, so after a crash we know which one may have arrived.
 
 use petasos_adapter::{Address, ChatId, MessageId, Platform};
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Row, params};
 
 use super::columns::{Columns, Json, Sql, now};
 use super::{Commit, Store, StoreError};
@@ -74,8 +74,7 @@ impl Store {
                  FROM outbox WHERE platform = ? AND chat = ? AND state = 'waiting' ORDER BY id LIMIT 1",
                 [chat.platform.as_str(), chat.chat.as_str()],
                 |row| {
-                    let mut parcel: Parcel = row.json("parcel")?;
-                    parcel.to.chat = chat.chat.clone();
+                    let parcel = self.read_parcel(row)?;
                     Ok(Delivery {
                         id: ParcelId(row.get("id")?),
                         replaces: match &parcel.replaces {
@@ -105,6 +104,13 @@ impl Store {
                 Ok(MessageId::new(row.text("message_id")?))
             })
         })
+    }
+
+    pub(super) fn read_parcel(&self, row: &Row) -> rusqlite::Result<Parcel> {
+        let mut parcel: Parcel = row.json("parcel")?;
+        parcel.to.chat = ChatId::new(row.text("chat")?);
+        parcel.files.iter_mut().for_each(|file| file.path = self.locate(&file.path));
+        Ok(parcel)
     }
 
     /// Fixes the split, so that a restart continues at the same place in the text.

@@ -1,6 +1,5 @@
 //! The outbox as the operator sees it: what waits, what is parked, and changing either.
 
-use petasos_adapter::ChatId;
 use rusqlite::Row;
 
 use super::columns::{Columns, Sql, now};
@@ -22,14 +21,15 @@ pub(crate) struct Undelivered {
 impl Store {
     /// The newest first.
     pub(crate) fn parked(&self, most: u32) -> Result<Vec<Undelivered>, StoreError> {
-        self.database.read(|db| db.all(&format!("{PARKED} ORDER BY id DESC LIMIT ?"), [most], read))
+        self.database
+            .read(|db| db.all(&format!("{PARKED} ORDER BY id DESC LIMIT ?"), [most], |row| read(self, row)))
     }
 
     /// The oldest first, since they hold up the rest.
     pub(crate) fn waiting_parcels(&self, most: u32) -> Result<Vec<Undelivered>, StoreError> {
         let sql = "SELECT * FROM outbox WHERE id IN (
             SELECT id FROM outbox INDEXED BY waiting_parcels WHERE state = 'waiting' ORDER BY id LIMIT ?)";
-        self.database.read(|db| db.all(sql, [most], read))
+        self.database.read(|db| db.all(sql, [most], |row| read(self, row)))
     }
 
     pub(crate) fn parked_ids(&self) -> Result<Vec<ParcelId>, StoreError> {
@@ -39,7 +39,7 @@ impl Store {
 
     pub(crate) fn undelivered(&self, id: ParcelId) -> Result<Option<Undelivered>, StoreError> {
         let sql = "SELECT * FROM outbox WHERE id = ? AND parcel IS NOT NULL";
-        self.database.read(|db| db.one(sql, [id.0], read))
+        self.database.read(|db| db.one(sql, [id.0], |row| read(self, row)))
     }
 
     /// It goes on from the part that failed. `false` if it is not parked.
@@ -63,12 +63,10 @@ impl Store {
     }
 }
 
-fn read(row: &Row) -> rusqlite::Result<Undelivered> {
-    let mut parcel: Parcel = row.json("parcel")?;
-    parcel.to.chat = ChatId::new(row.text("chat")?);
+fn read(store: &Store, row: &Row) -> rusqlite::Result<Undelivered> {
     Ok(Undelivered {
         id: ParcelId(row.get("id")?),
-        parcel,
+        parcel: store.read_parcel(row)?,
         parked: row.text("state")? == "parked",
         parts_sent: row.get("parts_sent")?,
         reason: row.get("error")?,

@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use tar::{Builder, EntryType, Header};
 
-use crate::harness::{ADA, BOB, Words, World};
+use crate::harness::{ADA, BOB, Fault, Words, World};
 
 const FILE: &str = "saved.tar.gz";
 
@@ -44,6 +44,35 @@ async fn a_backup_of_a_running_gateway_works_in_a_new_home() {
     world.daemon.start().await;
     ada.chats("Again").await;
     assert_eq!(world.model.last_request().said(), ["Remember me", "Again"]);
+}
+
+#[tokio::test]
+async fn a_moved_home_keeps_its_pictures_and_waiting_files_and_works_in_its_new_place() {
+    let mut world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    world
+        .model
+        .will_call("terminal", serde_json::json!({"command": "echo Sow > plan.txt; mkdir beds; cd beds"}));
+    world.model.will_say(&format!("Here.\nMEDIA:{}", world.home.path("workspace/plan.txt").display()));
+    world.telegram.inject(Fault::RateLimit(1).on("sendMessage"));
+    world.telegram.message(ADA, ada.place, world.telegram.media("photo", b"\x89PNG\r\n\x1a\n", "Look"));
+    world.telegram.failed("sendMessage", 1).await;
+    world.daemon.stop().await;
+    world.telegram.heal();
+
+    let new = outside(&world, "images");
+    fs::rename(world.home.path(""), &new).unwrap();
+    world.daemon.env.insert("PETASOS_HOME", new.clone().into());
+    world.daemon.start().await;
+
+    ada.hears("Here.").await;
+    assert_eq!(&*ada.gets_file("plan.txt").await.bytes, b"Sow\n");
+    world.model.will_call("terminal", serde_json::json!({"command": "pwd"}));
+    ada.chats("Where are you?").await;
+    let request = world.model.last_request();
+    request.has("data:image/png").result().has("images/workspace");
+    request.system().lacks(world.home.path("").to_str().unwrap());
+    assert_eq!(new.join("spool").read_dir().unwrap().count(), 0);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::spool::{Spool, entries, private_copy};
 use crate::config::Home;
 use crate::domain::{Image, Scope};
+use crate::store::Store;
 
 const SCOPE_CAPACITY: u64 = 200_000_000;
 
@@ -32,7 +33,7 @@ pub(in crate::gateway) fn is_own_copy(home: &Home, file: &Path) -> bool {
 
 impl Gallery {
     pub(super) fn new(home: &Home) -> Self {
-        Self { folder: home.join("images") }
+        Self { folder: home.join(Store::IMAGES) }
     }
 
     fn folder_of(&self, scope: &Scope) -> PathBuf {

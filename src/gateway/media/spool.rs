@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::megabytes;
 use crate::config::Home;
+use crate::store::Store;
 
 const CAPACITY: u64 = 4_000_000_000;
 
@@ -21,7 +22,7 @@ pub(crate) struct Spool {
 
 impl Spool {
     pub(crate) fn new(home: &Home) -> Self {
-        Self { folder: home.join("spool") }
+        Self { folder: home.join(Store::SPOOL) }
     }
 
     pub(super) fn copy(&self, source: File, limit: u64) -> Result<PathBuf, String> {

@@ -49,7 +49,7 @@ pub(crate) struct Belongings {
 }
 
 impl Belongings {
-    fn find(db: &Connection, accounts: &[Handle]) -> Result<Self, StoreError> {
+    fn find(store: &Store, db: &Connection, accounts: &[Handle]) -> Result<Self, StoreError> {
         let scopes: Vec<Scope> = accounts.iter().map(Handle::scope).collect();
         let mut lists = json!({"accounts": accounts, "scopes": scopes});
         let texts = |lists: &Value, sql: &str| -> Result<Vec<String>, StoreError> {
@@ -67,7 +67,7 @@ impl Belongings {
         Ok(Self {
             sessions: sessions.iter().map(SessionId::new).collect(),
             jobs: jobs.iter().map(JobId::new).collect(),
-            files: texts(&lists, &files)?.into_iter().map(PathBuf::from).collect(),
+            files: texts(&lists, &files)?.iter().map(|file| store.locate(file.as_ref())).collect(),
             shared_messages: db
                 .count(&format!("{LISTS} SELECT count(*) {SHARED_MESSAGES}"), [lists.to_string()])?,
             lists: lists.to_string(),
@@ -84,7 +84,7 @@ const SHARED_MESSAGES: &str =
 
 impl Store {
     pub(crate) fn belongings(&self, accounts: &[Handle]) -> Result<Belongings, StoreError> {
-        self.database.read(|db| Belongings::find(db, accounts))
+        self.database.read(|db| Belongings::find(self, db, accounts))
     }
 
     /// For whoever runs the machine, since it asks for no scope.
@@ -120,7 +120,7 @@ impl Store {
     /// a command of theirs still runs.
     pub(crate) fn stop_person(&self, accounts: &[Handle]) -> Result<bool, StoreError> {
         self.database.write(Commit::Synced, |db| {
-            let theirs = Belongings::find(db, accounts)?;
+            let theirs = Belongings::find(self, db, accounts)?;
             for sql in [
                 format!("UPDATE jobs SET state = 'paused', next_run_at = NULL, revision = revision + 1 WHERE state = 'scheduled' AND ({THEIR_JOBS})"),
                 format!("UPDATE inbox SET state = 'set_aside', letter = NULL, due_at = NULL WHERE letter IS NOT NULL AND state = 'waiting' AND ({THEIR_LETTERS})"),
@@ -138,7 +138,7 @@ impl Store {
     /// One transaction, after which a turn of theirs can write nothing more. Their links stay. Returns what went.
     pub(crate) fn erase_person(&self, accounts: &[Handle]) -> Result<Belongings, StoreError> {
         self.database.write(Commit::Synced, |db| {
-            let theirs = Belongings::find(db, accounts)?;
+            let theirs = Belongings::find(self, db, accounts)?;
             let open = format!("{LISTS} SELECT id, session_id FROM turns WHERE {OPEN_TURNS}");
             let read = |row: &Row| Ok((TurnId(row.get("id")?), SessionId::new(row.text("session_id")?)));
             for (turn, session) in db.all(&open, [&theirs.lists], read)? {

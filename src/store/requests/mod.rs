@@ -6,7 +6,7 @@ mod placing;
 use rusqlite::{Connection, Row, params};
 
 use super::columns::{Columns, Sql, now};
-use super::{Commit, Store, StoreError, messages};
+use super::{Commit, Store, StoreError};
 use crate::domain::{Envelope, ExitReason, Message, SessionId, SessionKey, Timestamp};
 pub(crate) use placing::Place;
 
@@ -148,13 +148,13 @@ impl Store {
             match letter {
                 None | Some((true, None, _)) => Ok(RequestState::Waiting),
                 Some((false, None, _)) => Ok(RequestState::NoTurn),
-                Some((_, Some(turn), cut_off)) => state_of(&db, turn, cut_off),
+                Some((_, Some(turn), cut_off)) => state_of(self, &db, turn, cut_off),
             }
         })
     }
 }
 
-fn state_of(db: &Connection, turn: i64, cut_off: bool) -> Result<RequestState, StoreError> {
+fn state_of(store: &Store, db: &Connection, turn: i64, cut_off: bool) -> Result<RequestState, StoreError> {
     // Spending is recorded by session, so a turn's is what lies between its start and the next one's.
     let sql = "SELECT turns.session_id, exit_reason, error, must_stop, ended_at, ifnull(sum(input), 0) AS input,
                       ifnull(sum(cached_input), 0) AS cached, ifnull(sum(output), 0) AS output
@@ -182,7 +182,7 @@ fn state_of(db: &Connection, turn: i64, cut_off: bool) -> Result<RequestState, S
     if let RequestState::Ended(end) = &mut state {
         let sql = "SELECT role, text, images, calls, opaque, call_id, tool FROM messages
                    WHERE session_id = ? AND turn_id = ? ORDER BY id";
-        end.messages = db.all(sql, params![end.session.as_str(), turn], messages::read_message)?;
+        end.messages = db.all(sql, params![end.session.as_str(), turn], |row| store.read_message(row))?;
     }
     Ok(state)
 }
