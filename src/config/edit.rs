@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
-use yaml_edit::{Mapping, YamlFile};
+use yaml_edit::{Mapping, Sequence, YamlFile};
 
 use super::files::{MAX_FILE_BYTES, lock_folder, read_text};
 use super::variables::Variables;
@@ -14,6 +14,8 @@ use super::{ConfigError, Finding, Home, Secrets, Setting, YAML_FILE, write_atomi
 
 const TANGLED: &str = "cannot be changed safely, perhaps because of an anchor or a repeated key; \
                        edit the file by hand";
+/// A longer one is replaced whole, since each change walks the list.
+const LONGEST_EDITED_LIST: usize = 500;
 
 /// Sets the key at `path`, adding the sections that lead to it. Whether the value suits the key is
 /// for the caller to check.
@@ -57,21 +59,25 @@ pub(super) fn edited(
         }
         place = &mut place[name];
     }
-    *place = meaning(file, &json!({"value": value}).to_string())?["value"].take();
+    let new = meaning(file, &json!({"value": value}).to_string())?["value"].take();
+    let old = std::mem::replace(place, new);
     if value.and_then(Json::as_str).is_some_and(|text| Secrets::default().holds_mask(text)) {
         return Err(refuse("would be replaced by the mask of a secret; give the real value"));
     }
 
-    let crlf = text.contains("\r\n");
-    let edited = rewrite(&text.replace("\r\n", "\n"), path, value).ok_or_else(|| refuse(TANGLED))?;
-    let edited = if crlf { edited.replace('\n', "\r\n") } else { edited };
-    if edited.len() > MAX_FILE_BYTES {
-        return Err(refuse("would take the file past the limit of 1 MiB; use a shorter value"));
+    let (lines, expected) = (text.replace("\r\n", "\n"), filled(expected));
+    // Where anchors or merges keep a list or section from being changed in parts, it is replaced whole.
+    for old in [old, Json::Null] {
+        let Some(edited) = rewrite(&lines, path, &old, value) else { continue };
+        let edited = if text.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited };
+        if edited.len() > MAX_FILE_BYTES {
+            return Err(refuse("would take the file past the limit of 1 MiB; use a shorter value"));
+        }
+        if meaning(file, &edited).is_ok_and(|found| filled(found) == expected) {
+            return Ok(Some(edited));
+        }
     }
-    if !meaning(file, &edited).is_ok_and(|found| filled(found) == filled(expected)) {
-        return Err(refuse(TANGLED));
-    }
-    Ok(Some(edited))
+    Err(refuse(TANGLED))
 }
 
 /// What the text says, with `${NAME}` left as written.
@@ -89,7 +95,7 @@ fn filled(value: Json) -> Json {
     if entries.is_empty() { Json::Null } else { entries.into() }
 }
 
-fn rewrite(text: &str, path: &[&str], value: Option<&Json>) -> Option<String> {
+fn rewrite(text: &str, path: &[&str], old: &Json, value: Option<&Json>) -> Option<String> {
     let file: YamlFile = text.parse().ok()?;
     let Some(mut section) = top(&file) else {
         let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
@@ -104,16 +110,55 @@ fn rewrite(text: &str, path: &[&str], value: Option<&Json>) -> Option<String> {
     {
         (section, rest) = (inner, below);
     }
-    match value {
-        None => drop(section.remove(*rest.first()?)?),
-        Some(value) => {
-            let entry = nested(rest, value);
-            let entry = if section.is_flow_style() { entry.to_string() } else { block(&entry, "") };
-            let (key, value) = top(&entry.parse().ok()?)?.iter().next()?;
-            section.set(key, value);
-        }
+    match (value, rest.split_first()?) {
+        (None, (name, _)) => drop(section.remove(*name)?),
+        (Some(value), (name, [])) => put(&section, name, old, value)?,
+        (Some(value), (name, below)) => put(&section, name, &Json::Null, &nested(below, value))?,
     }
     Some(file.to_string())
+}
+
+/// Touches only what differs from `old`, so that the rest keeps its comments.
+fn put(section: &Mapping, name: &str, old: &Json, new: &Json) -> Option<()> {
+    if old == new && !old.is_null() {
+        return Some(());
+    }
+    if let (Json::Object(had), Json::Object(entries), Some(inner)) = (old, new, section.get_mapping(name))
+        && !(had.is_empty() || entries.is_empty())
+    {
+        entries.iter().try_for_each(|(name, value)| put(&inner, name, &old[name], value))?;
+        let mut gone = had.keys().filter(|name| !entries.contains_key(*name));
+        return gone.try_for_each(|name| inner.remove(name.as_str()).map(drop));
+    }
+    if let (Json::Array(had), Json::Array(items), Some(list)) = (old, new, section.get_sequence(name))
+        && !items.is_empty()
+        && had.len().max(items.len()) <= LONGEST_EDITED_LIST
+    {
+        return put_items(&list, had, items);
+    }
+    let entry = json!({name: new});
+    let entry = if section.is_flow_style() { entry.to_string() } else { block(&entry, "") };
+    let (key, value) = top(&entry.parse().ok()?)?.iter().next()?;
+    section.set(key, value);
+    Some(())
+}
+
+/// Adds and removes items round those that stay. `7` and `"7"` are one item.
+fn put_items(list: &Sequence, mut old: &[Json], new: &[Json]) -> Option<()> {
+    let text = |item: &Json| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+    for (index, item) in new.iter().enumerate() {
+        let (_, node) = top(&format!("item: {item}\n").parse().ok()?)?.iter().next()?;
+        let Some(dropped) = old.iter().position(|had| text(had) == text(item)) else {
+            list.insert(index, node);
+            continue;
+        };
+        (0..dropped).try_for_each(|_| list.remove(index).map(drop))?;
+        if old[dropped] != *item {
+            list.set(index, node);
+        }
+        old = &old[dropped + 1..];
+    }
+    old.iter().try_for_each(|_| list.remove(new.len()).map(drop))
 }
 
 fn top(file: &YamlFile) -> Option<Mapping> {
