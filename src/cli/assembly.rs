@@ -149,6 +149,7 @@ impl Assembly {
         tools::browser::register(&mut kit, &config, &bench, &lasting.browsers);
         let platforms: Vec<Platform> =
             PLATFORMS.iter().map(|connector| Platform::new(connector.name)).collect();
+        crate::knowledge::check_files(&config);
         let memory = Arc::new(Memory::from_config(&config, &platforms).mirrored_to(recall.clone()));
         kit.tools.push(tools::memory::tool(&memory, &store));
         let setup = Setup::from_config(&config, &store, PLATFORMS, running);

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use strum::VariantNames;
 use url::Url;
 
-use super::files::expand_tilde;
+use super::files::{expand_tilde, trim_unseen};
 use super::tree::{Kind, Value};
 use crate::domain::{UnknownZone, Zone};
 
@@ -177,7 +177,7 @@ impl Setting for Vec<String> {
                 let unbracketed = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
                 let numbers =
                     unbracketed.filter(|list| list.split(',').all(|item| item.trim().parse::<i64>().is_ok()));
-                let items = numbers.unwrap_or(text).split(',').map(str::trim);
+                let items = numbers.unwrap_or(text).split(',').map(trim_unseen);
                 items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
             })),
             Kind::Null | Kind::Map(_) => Err(misfit()),

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::files::{MAX_FILE_BYTES, lock_folder, read_text};
+use super::files::{MAX_FILE_BYTES, lock_folder, read_text, trim_unseen};
 use super::{ConfigError, ENV_FILE, Finding, Home, Secrets, write_atomically};
 
 const BLANKS: [char; 3] = [' ', '\t', '\u{a0}'];
@@ -95,7 +95,7 @@ fn read_value(text: &str) -> Result<(String, Range<usize>), &'static str> {
             let value = line[..comment.unwrap_or(line.len())].trim_matches(BLANKS);
             // An empty value stands right after the `=`, so that a new one stays apart from a comment.
             let start = if value.is_empty() { 0 } else { start };
-            Ok((value.to_owned(), start..start + value.len()))
+            Ok((trim_unseen(value).to_owned(), start..start + value.len()))
         }
     }
 }

@@ -11,6 +11,8 @@ use super::ConfigError;
 pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
 /// Starts the name of a file that is still being written.
 pub(crate) const DRAFT_PREFIX: &str = ".petasos-";
+const TEXT_ENDINGS: [&str; 6] = ["txt", "rtf", "md", "yaml", "yml", "json"];
+const MOST_NAMES_COMPARED: usize = 1000;
 const MAX_SYMLINKS: usize = 40;
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
@@ -42,12 +44,41 @@ pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
         return Err(fail(None, "holds NUL bytes, as UTF-16 (\"Unicode\" in Windows) does; save it as UTF-8"));
     }
     match str::from_utf8(&bytes) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        // Files that were joined have a mark each.
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n")),
         Err(error) => {
             let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
             Err(fail(Some(line), "is not UTF-8; save the file as UTF-8"))
         }
     }
+}
+
+/// The files in `folder` that an editor or a habit has kept from having a `wanted` name, such as
+/// `Config.yml` or `SOUL.md.txt`, each with what to do.
+pub(crate) fn misnamed(folder: &Path, wanted: &[&str]) -> Vec<(PathBuf, String)> {
+    let stem = |name: &str| {
+        let name = name.to_lowercase();
+        let mut parts = name.trim_start_matches('.').split('.').map(str::trim);
+        let stem = parts.next()?.to_owned();
+        parts.all(|ending| TEXT_ENDINGS.contains(&ending)).then_some(stem)
+    };
+    let entries = folder.read_dir().into_iter().flatten().flatten().take(MOST_NAMES_COMPARED);
+    let found = entries.filter_map(|entry| {
+        let (name, path) = (entry.file_name().into_string().ok()?, entry.path());
+        let own = Some(stem(&name)?);
+        let meant = wanted.iter().find(|meant| name != **meant && stem(meant) == own)?;
+        // Notepad's "Save as" leaves the old file beside the new one.
+        let is_meant = name == format!("{meant}.txt") || !folder.join(meant).exists();
+        (is_meant && path.is_file()).then(|| (path, format!("is not read; rename it to {meant}")))
+    });
+    found.collect()
+}
+
+/// Without the spaces and marks at its ends that come along unseen from a web page or an address book.
+pub(super) fn trim_unseen(text: &str) -> &str {
+    text.trim_matches(|it: char| {
+        it.is_whitespace() || matches!(it, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    })
 }
 
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {

@@ -33,7 +33,7 @@ pub(crate) use change::{Change, Readers, is_variable};
 pub(crate) use convert::Setting;
 pub(crate) use dotenv::set_variables;
 pub(crate) use files::{
-    DRAFT_PREFIX, MAX_FILE_BYTES, expand_tilde, lock_folder, read_text, write_atomically,
+    DRAFT_PREFIX, MAX_FILE_BYTES, expand_tilde, lock_folder, misnamed, read_text, write_atomically,
 };
 pub(crate) use finding::{ConfigError, Finding};
 pub(crate) use home::Home;

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Config, ConfigError, Finding, Home, read_text};
+use super::{Config, ConfigError, Finding, Home, misnamed, read_text};
 
 const MANIFESTS: [&str; 2] = ["plugin.yaml", "plugin.yml"];
 const IN_PROCESS: &str = "it is a Python plugin that runs inside Hermes, and those are not supported";
@@ -29,7 +29,10 @@ impl Plugin {
         let file = entries.map(|entry| entry.path()).filter(is_manifest).min();
         let text = match &file {
             Some(file) => read_text(file),
-            None => Err(ConfigError::in_file(folder, None, "has no plugin.yaml")),
+            None => Err(match misnamed(folder, &MANIFESTS).pop() {
+                Some((file, problem)) => ConfigError::in_file(&file, None, problem),
+                None => ConfigError::in_file(folder, None, "has no plugin.yaml"),
+            }),
         };
         let manifest = text.clone().and_then(|text| config.beside(&file.unwrap_or_default(), &text));
         // These are for people, and asking makes them known.

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use strum::VariantNames;
 
 use super::convert::{Misfit, Reader};
-use super::files::read_text;
+use super::files::{misnamed, read_text};
 use super::tree::Value;
 use super::variables::Variables;
 use super::{
@@ -20,9 +20,6 @@ use crate::domain::text::one_line;
 
 /// Of names kept for suggestions, and of findings of each severity.
 const MAX_RECORDED: usize = 4096;
-/// Names that editors and habit give to the two files.
-const MISNAMED: [(&str, &str); 3] =
-    [("config.yml", YAML_FILE), ("config.yaml.txt", YAML_FILE), (".env.txt", ENV_FILE)];
 
 pub(crate) struct Config {
     home: Home,
@@ -76,13 +73,21 @@ impl Config {
     pub(crate) fn load(home: &Home) -> Result<Self, ConfigError> {
         let (yaml, env) = (read_text(&home.join(YAML_FILE))?, read_text(&home.join(ENV_FILE))?);
         let config = Self::from_texts(home, &yaml, &env)?;
-        for (found, wanted) in MISNAMED {
-            if home.join(found).exists() && !home.join(wanted).exists() {
-                let problem = format!("is not read; rename it to {wanted}");
-                config.record().add(Severity::Warning, Finding::new(&home.join(found), None, "", problem));
-            }
-        }
+        config.warn_of_misnamed(home.path(), &[YAML_FILE, ENV_FILE]);
         Ok(config)
+    }
+
+    /// Warns of each of these files that is there, but has another name or cannot be read as text.
+    pub(crate) fn check_files(&self, folder: &Path, names: &[&str]) {
+        self.warn_of_misnamed(folder, names);
+        let errors = names.iter().filter_map(|name| read_text(&folder.join(name)).err());
+        errors.flat_map(|error| error.errors).for_each(|found| self.record().add(Severity::Warning, found));
+    }
+
+    fn warn_of_misnamed(&self, folder: &Path, names: &[&str]) {
+        for (file, problem) in misnamed(folder, names) {
+            self.record().add(Severity::Warning, Finding::new(&file, None, "", problem));
+        }
     }
 
     /// As if the home's files held these texts.

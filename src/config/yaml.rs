@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
 
+use super::files::trim_unseen;
 use super::tree::{Kind, Value, join_keys};
 use super::variables::{Expanded, IfMissing, TOO_LONG, Variables};
 use super::{ConfigError, Finding, Secrets};
@@ -18,6 +19,7 @@ const TOO_DEEP: &str = "nests deeper than the limit of 32 levels; flatten it";
 /// Text copied from a web page or a chat often has these, and they look like spaces.
 const NO_BREAK_SPACE: char = '\u{a0}';
 const RETYPE_SPACES: &str = "has a no-break space (U+00A0), which YAML takes for a letter; retype its spaces";
+const RETYPE_QUOTES: &str = "is in typographic quotes, which are read as plain ones here; retype them as \"";
 
 struct Builder<'a> {
     file: &'a Path,
@@ -137,7 +139,18 @@ impl<'a> Builder<'a> {
         Ok(value)
     }
 
-    fn scalar(&mut self, written: &str, bare: bool, line: usize) -> Result<Kind, ConfigError> {
+    fn scalar(&mut self, mut written: &str, mut bare: bool, line: usize) -> Result<Kind, ConfigError> {
+        if bare {
+            // The comment would become a part of the value.
+            if written.contains("\u{a0}# ") {
+                return Err(self.error(line, RETYPE_SPACES));
+            }
+            written = trim_unseen(written);
+            if let Some(inner) = in_typographic_quotes(written) {
+                (written, bare) = (inner, false);
+                self.warn(line, RETYPE_QUOTES)?;
+            }
+        }
         if bare && ["", "~", "null", "Null", "NULL"].contains(&written) {
             return Ok(Kind::Null);
         }
@@ -176,9 +189,7 @@ impl<'a> Builder<'a> {
                 merged.extend(if let Kind::List(maps) = value.kind { maps } else { vec![value] });
             } else if let Some(earlier) = entries.insert(name.to_owned(), value) {
                 let problem = format!("replaces all of the same key on line {}; join the two", earlier.line);
-                let warning = self.finding(line, &problem);
-                self.spend(warning.key.len(), line)?;
-                self.warnings.push(warning);
+                self.warn(line, &problem)?;
             }
             self.keys.pop();
         }
@@ -211,6 +222,13 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
+    fn warn(&mut self, line: usize, problem: &str) -> Result<(), ConfigError> {
+        let warning = self.finding(line, problem);
+        self.spend(warning.key.len() + problem.len(), line)?;
+        self.warnings.push(warning);
+        Ok(())
+    }
+
     fn finding(&self, line: usize, problem: &str) -> Finding {
         let key = self.keys.iter().fold(String::new(), |parent, name| join_keys(&parent, name));
         Finding::new(self.file, Some(line), &key, problem)
@@ -219,6 +237,14 @@ impl<'a> Builder<'a> {
     fn error(&self, line: usize, problem: &str) -> ConfigError {
         self.finding(line, problem).into()
     }
+}
+
+/// What stands between the quotes that a word processor or a phone made of plain ones.
+fn in_typographic_quotes(text: &str) -> Option<&str> {
+    let kinds: [&[char]; 2] = [&['“', '”', '„'], &['‘', '’']];
+    kinds.into_iter().find_map(|quotes| {
+        text.strip_prefix(quotes)?.strip_suffix(quotes).filter(|inner| !inner.contains(quotes))
+    })
 }
 
 /// Roughly the bytes that a copy takes.

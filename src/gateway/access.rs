@@ -281,6 +281,11 @@ impl Door {
                 };
                 config.warn(&variable("allowed_users"), format!("{name} matches nobody: list ids, {source}"));
             }
+            let is_run_on = |name: &String| name.contains([' ', ';', '，', '、', '"']);
+            if let Some(index) = allowlist.iter().position(is_run_on) {
+                let problem = "matches nobody: put a plain comma between ids, and no quotes round each";
+                config.warn(&variable("allowed_users"), format!("entry {} {problem}", index + 1));
+            }
             for (position, name) in allowlist.iter().filter(|name| *name != ANYONE).enumerate() {
                 let role = match position {
                     _ if name.is_empty() => continue,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Threat, scan};
-use crate::config::{Config, Secrets};
+use crate::config::{Config, Secrets, misnamed};
 use crate::domain::{Envelope, Role, text};
 use crate::sandbox::{Access, Sandbox, SandboxError, Space};
 
@@ -32,6 +32,8 @@ enum Unusable {
     LinksOut,
     #[error("it cannot be read as UTF-8 text: {0}")]
     Unreadable(#[from] std::io::Error),
+    #[error("it holds NUL bytes, as UTF-16 does; save it as UTF-8")]
+    Nul,
     #[error("it is larger than 1 MiB")]
     TooLarge,
     #[error("{0}")]
@@ -65,6 +67,9 @@ impl ContextFiles {
         let mut granted = folder.ancestors().take_while(|above| space.locate(above, Access::List).is_ok());
         let root = granted.find(|above| above.join(".git").exists()).unwrap_or(folder);
         let Some(found) = (Project { space: &space, folder, root }).first_kind() else {
+            for (file, problem) in misnamed(folder, &["HERMES.md", "AGENTS.md", "CLAUDE.md"]) {
+                tracing::warn!("{} {problem}", file.display());
+            }
             return String::new();
         };
         // 6% of a large window, and at most a quarter of a small one, at four characters a token.
@@ -127,6 +132,9 @@ impl Project<'_> {
             return Err(Unusable::TooLarge);
         }
         let text = std::io::read_to_string(file.take(MOST_BYTES))?.replace("\r\n", "\n");
+        if text.contains('\0') {
+            return Err(Unusable::Nul);
+        }
         let mut text = text.trim_start_matches('\u{feff}').trim();
         if HERMES_NAMES.iter().any(|name| path.ends_with(name)) {
             text = without_front_matter(text);

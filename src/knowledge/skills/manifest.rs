@@ -67,6 +67,8 @@ pub(crate) fn parse(text: &str, folder: &str) -> Result<(Manifest, String), Flaw
     if yaml.len() > LARGEST_FRONTMATTER {
         return Err(Flaw::FrontmatterTooLarge);
     }
+    // Copied from a web page, it has no-break spaces, which YAML takes for letters.
+    let yaml = &yaml.replace('\u{a0}', " ");
     let fields = match config::yaml_as_text(yaml) {
         Ok(fields) if !is_misread(yaml, &fields) => fields,
         first => config::yaml_as_text(&requoted(yaml)).or(first).map_err(Flaw::Yaml)?,

@@ -8,7 +8,7 @@ use regex_lite::Regex;
 
 use super::Consent;
 use super::queue::Queue;
-use crate::config::{Config, Node, Plugin, YAML_FILE, expand_tilde, read_text, yaml_as_text};
+use crate::config::{Config, Node, Plugin, YAML_FILE, expand_tilde, misnamed, read_text, yaml_as_text};
 use crate::domain::{Command, Tool, text};
 use crate::sandbox::Sandbox;
 
@@ -169,11 +169,16 @@ fn handlers(config: &Config) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for (folder, name) in folders {
         let source = format!("{SECTION}/{}", name.display());
-        let events = handled_events(&folder).unwrap_or_else(|problem| {
-            if !folder.join(MANIFEST).exists() {
+        let manifest = folder.join(MANIFEST);
+        let (manifest, events) = match misnamed(&folder, &[MANIFEST]).pop().filter(|_| !manifest.exists()) {
+            Some((file, problem)) => (file.clone(), Err(format!("{} {problem}", file.display()))),
+            None => (manifest, handled_events(&folder)),
+        };
+        let events = events.unwrap_or_else(|problem| {
+            if !manifest.exists() {
                 return vec![Err(problem)];
             }
-            let text = read_text(&folder.join(MANIFEST)).ok();
+            let text = read_text(&manifest).ok();
             let is_guard = text.is_none_or(|text| text.to_lowercase().contains("command:"));
             let event = if is_guard { "command:*" } else { "unknown" };
             let state = State::Unusable(format!("{problem}; mend or delete it"));
@@ -201,7 +206,8 @@ fn handled_events(folder: &Path) -> Result<Vec<Result<String, String>>, String> 
     let manifest = yaml_as_text(&text).map_err(|problem| format!("HOOK.yaml, {problem}"))?;
     let listed =
         manifest["events"].as_array().map_or(std::slice::from_ref(&manifest["events"]), Vec::as_slice);
-    let names: Vec<&str> = listed.iter().filter_map(|event| event.as_str()).collect();
+    let written = listed.iter().filter_map(|event| event.as_str());
+    let names: Vec<&str> = written.flat_map(|events| events.split(',')).collect();
     if names.len() > MOST_PER_EVENT {
         return Err(format!("HOOK.yaml passes the limit of {MOST_PER_EVENT} events"));
     }
