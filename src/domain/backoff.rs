@@ -27,3 +27,16 @@ impl Default for Backoff {
         Self::new(Duration::from_millis(250), Duration::from_secs(15))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_double_up_to_the_longest_and_stay_there() {
+        let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(6));
+        for step in [1.0, 2.0, 4.0].into_iter().chain([6.0; 1000]) {
+            assert!((step * 0.75..=step).contains(&backoff.wait().as_secs_f64()));
+        }
+    }
+}

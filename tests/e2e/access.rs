@@ -54,6 +54,19 @@ async fn with_an_allowlist_a_stranger_meets_silence() {
 }
 
 #[tokio::test]
+async fn with_an_empty_allowlist_a_strangers_file_is_not_fetched() {
+    let world = without_allowlist().await;
+    let eve = world.telegram.dm(EVE);
+
+    world.telegram.group(EVE).sends_file("invoice.pdf", b"%PDF", "@pbot open this");
+    eve.sends_file("invoice.pdf", b"%PDF", "Open this");
+
+    eve.hears("pairing code").await;
+    pair(&world, ADA).await.chats("Hello").await;
+    assert_eq!((world.telegram.calls("getFile").len(), world.model.calls()), (0, 1));
+}
+
+#[tokio::test]
 async fn pairing_lets_a_newcomer_in_without_a_restart() {
     let world = without_allowlist().await;
     let ada = world.telegram.dm(ADA);
@@ -243,6 +256,7 @@ async fn a_network_error_does_not_log_the_token() {
 
     world.daemon.spawn(&["gateway", "run"]);
     world.daemon.logs("refused").await;
+    world.status().await.to_string().has("refused").lacks(telegram::TOKEN.split_once(':').unwrap().1);
     world.daemon.stop().await;
 
     world.daemon.log().lacks(telegram::TOKEN.split_once(':').unwrap().1);

@@ -107,6 +107,9 @@ async fn the_prefix_holds_still_across_tools_edits_restarts_and_a_new_day() {
     for pair in requests.windows(2) {
         pair[1].assert_extends(&pair[0]);
     }
+    let messages = requests[3].texts("user");
+    let day = |message: &str| message.split(':').next().unwrap().rsplit_once(' ').unwrap().0.to_owned();
+    assert_ne!(day(&messages[2]), day(&messages[1]));
 
     ada.asks("/new").await;
     ada.chats("Four").await;

@@ -285,6 +285,20 @@ async fn a_task_goes_on_across_the_switch_and_across_a_crash_on_either_side_of_i
 }
 
 #[tokio::test]
+async fn a_job_keeps_its_one_prompt_across_a_compression() {
+    let world = world_with(json!({"skills.creation_nudge_interval": 0})).await;
+    let task = "Mend the door, **exactly** as I say.";
+    world.cli(&["cron", "create", "every 1d", task, "--name", "door"]).await.success();
+    script_a_long_task(&world);
+
+    world.cli(&["cron", "run", "door"]).await.success();
+
+    let (first, last) = (world.model.requests().remove(0), world.model.last_request());
+    last.has(SUMMARY).has("do not do it again");
+    assert_eq!(last.texts("user").pop().unwrap().has(task), &first.texts("user")[0]);
+}
+
+#[tokio::test]
 async fn a_result_too_large_for_the_window_is_shortened_with_a_mark_and_no_summary() {
     let world = world_with(json!({"model.context_length": 9000})).await;
     let ada = world.telegram.dm(ADA);
@@ -314,6 +328,20 @@ async fn what_can_never_fit_is_explained_after_a_few_attempts_and_not_summarised
     assert!((1..=4).contains(&tried), "{tried}");
     assert_eq!(summaries(&world).len(), tried);
     assert_eq!(world.exit_reasons().await[10..], ["window_too_small"; 2]);
+}
+
+#[tokio::test]
+async fn a_rate_limit_that_speaks_of_tokens_is_no_reason_to_compress() {
+    let world = world_with(json!({})).await;
+    let bob = world.telegram.dm(BOB);
+    talk(&bob, 10).await;
+    world.model.will(Reply::error(429, "request token limit reached: maximum context length is 8000 tokens"));
+
+    bob.says("And now?");
+    bob.hears_up_to("Noted.").await;
+
+    let requests = world.model.requests();
+    assert_eq!((requests.len(), &requests[11].body), (12, &requests[10].body));
 }
 
 #[tokio::test]

@@ -147,6 +147,30 @@ async fn without_a_gateway_a_tick_catches_up_once_or_records_a_miss() {
 }
 
 #[tokio::test]
+async fn a_slot_that_passed_during_downtime_runs_once_though_its_run_is_cut() {
+    let mut world = World::stopped().await;
+    let ada = world.telegram.dm(ADA);
+    create(&world, "report", &["Sum up"]).await;
+    overdue(&world, 2);
+    assert_eq!(job(&world, "report").await, job(&world, "report").await);
+    let thinking = world.model.will_hold(Reply::say("Lost."));
+    world.model.will_say("All summed up.");
+
+    world.daemon.start().await;
+    thinking.reached().await;
+    world.daemon.kill().await;
+    world.daemon.start().await;
+
+    ada.hears("All summed up.").await;
+    world.daemon.stop().await;
+    world.cli(&["cron", "tick"]).await.success().has("Nothing was due");
+    assert_eq!(
+        (world.cli(&["cron", "runs", "report", "--json"]).await.list().len(), world.model.calls()),
+        (1, 2)
+    );
+}
+
+#[tokio::test]
 async fn scripts_feed_gate_or_replace_the_model() {
     let world = World::start_with(json!({"cron.wrap_response": false, "cron.output_retention": 2})).await;
     let ada = world.telegram.dm(ADA);

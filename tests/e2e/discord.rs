@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::harness::discord::{BOT_ROLE, Hangup, Permission, SEND};
-use crate::harness::{ADA, BOB, ClosedPort, Discord, EVE, Fault, Platform, Words, World};
+use crate::harness::{ADA, BOB, ClosedPort, Discord, EVE, Fault, Platform, Words, World, eventually};
 
 /// A world that is also on Discord.
 struct Server {
@@ -191,6 +191,27 @@ async fn slash_commands_are_registered_once_and_acknowledged() {
     );
     ada.hears("/new").await;
     assert_eq!((eve.screen().len(), discord.calls("bulk_set_application_commands").len()), (0, 1));
+}
+
+#[tokio::test]
+async fn three_hundred_skills_fit_the_menu_which_is_written_again_when_it_changes() {
+    let mut server = Server::stopped().await;
+    for number in 0..300 {
+        server.home.write(&format!("skills/b{number}/SKILL.md"), "Do it.");
+    }
+    server.connect().await;
+    let menu = server.discord.menu().await;
+    assert!(
+        menu.len() <= 100 && ["help", "b0"].iter().all(|name| menu.contains(&(*name).to_owned())),
+        "{menu:?}"
+    );
+
+    server.home.write("skills/aaa/SKILL.md", "Do it.");
+    server.cli(&["gateway", "reload"]).await.success();
+
+    let listed = async || server.discord.menu().await.contains(&"aaa".to_owned()).then_some(());
+    eventually("the new skill's command", listed).await;
+    assert_eq!(server.discord.calls("bulk_set_application_commands").len(), 2);
 }
 
 #[tokio::test]

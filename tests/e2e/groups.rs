@@ -49,6 +49,21 @@ async fn the_owner_chooses_where_it_listens() {
 }
 
 #[tokio::test]
+async fn a_bot_is_not_heard_unless_bots_are_allowed() {
+    let mut world = World::stopped().await;
+    world.home.set_env("TELEGRAM_ALLOW_ALL_USERS", "true");
+    world.daemon.start().await;
+    let ada = world.telegram.group(ADA);
+    let from = json!({"id": 555, "is_bot": true, "first_name": "Other"});
+    let mention = json!([{"type": "mention", "offset": 0, "length": 5}]);
+
+    world.telegram.message(EVE, ada.place, json!({"from": from, "text": "@pbot beep", "entities": mention}));
+
+    ada.asks("@pbot hello").await.has("hello").lacks("beep");
+    assert_eq!(world.sessions().await.len(), 1);
+}
+
+#[tokio::test]
 async fn bots_get_four_turns_and_then_a_person_must_speak() {
     let world = World::start_with(json!({"telegram.allow_bots": "mentions"})).await;
     let (ada, bot) = (world.telegram.group(ADA), world.telegram.group(EVE));

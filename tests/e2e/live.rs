@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::model::Hold;
-use crate::harness::{ADA, Fault, LongCommand, Person, Reply, Words, World, eventually, model};
+use crate::harness::{ADA, Fault, LongCommand, Person, Platform, Reply, Words, World, eventually, model};
 
 const START: &str = "The first half of a slow answer";
 
@@ -60,6 +60,21 @@ async fn the_full_text_arrives_once_whatever_becomes_of_the_last_edit() {
         ada.ends_with(&[&format!("{START}, done.")]).await;
         world.telegram.take_refusals();
     }
+}
+
+#[tokio::test]
+async fn a_rate_limit_holds_back_previews_and_edits_too() {
+    let (world, ada) = with_defaults().await;
+    world.telegram.inject(Fault::RateLimit(3).on("sendChatAction").times(1));
+    let hold = previewed(&world, &ada, ", done.").await;
+    world.telegram.inject(Fault::RateLimit(2).on("editMessageText").times(1));
+
+    hold.release();
+
+    ada.ends_with(&[&format!("{START}, done.")]).await;
+    let refused =
+        ["sendChatAction", "sendMessage", "editMessageText"].map(|call| world.telegram.failures(call));
+    assert_eq!(refused, [1, 0, 1], "nothing may be tried during a wait");
 }
 
 #[tokio::test]
@@ -133,4 +148,17 @@ async fn no_preview_shows_a_piece_of_a_secret() {
     ada.says("/queue Work");
     command.started().await;
     ada.hears("terminal").await.lacks(piece);
+}
+
+#[tokio::test]
+async fn no_preview_shows_reasoning() {
+    let (world, ada) = with_defaults().await;
+    let hold = Hold::default();
+    let first = "<think>my plan</think>The first half of a slow answer <think>my other plan";
+    world.model.will(Reply::Halting(first, hold.clone(), "</think>is all.".to_owned()));
+
+    ada.asks("Take your time").await.has("The first half").has("▍").lacks("plan").lacks("<");
+    hold.release();
+
+    ada.ends_with(&[&format!("{START} is all.")]).await;
 }

@@ -184,6 +184,20 @@ async fn a_late_server_and_a_new_tool_are_picked_up() {
 }
 
 #[tokio::test]
+async fn a_server_is_tried_again_after_several_failures() {
+    let fake = Fake::new();
+    let fails_thrice =
+        r#"echo try >> "$2/events"; [ "$(grep -c try "$2/events")" -gt 3 ] && exec python3 "$@""#;
+    let world =
+        world_with(json!({"command": "sh", "args": ["-c", fails_thrice, "sh", SCRIPT, fake.folder()]})).await;
+
+    world.daemon.logs("connected, with").await;
+
+    adds_up(&world).await;
+    assert_eq!(fake.count("try"), 4);
+}
+
+#[tokio::test]
 async fn http_survives_an_expired_session_and_a_lost_answer() {
     let fake = Fake::new();
     let (_server, url) = fake.http().await;
@@ -230,6 +244,36 @@ python3 "$1" "$2"; wait"#;
         }
         in_time("the child's end", alive.read_to_end(&mut Vec::new())).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn jobs_share_the_one_process_of_a_server() {
+    let fake = Fake::new();
+    let world = world_with(fake.stdio(json!({}))).await;
+    let ada = world.telegram.dm(ADA);
+    let create = [
+        "cron",
+        "create",
+        "every 1d",
+        "Add",
+        "--name",
+        "sums",
+        "--toolsets",
+        "fake",
+        "--deliver",
+        "telegram:7101",
+    ];
+    world.cli(&create).await.success();
+
+    for _ in 0..5 {
+        world.model.will_call("mcp__fake__add_up", json!({"a": 2, "b": 3}));
+        world.model.will_say("Five.");
+        ada.says("/cron run sums");
+        ada.hears_up_to("Five.").await;
+        world.model.last_request().result().has("sum 5");
+    }
+
+    assert_eq!((fake.count("initialize"), fake.count("call add-up")), (1, 5));
 }
 
 #[tokio::test]

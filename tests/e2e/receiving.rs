@@ -95,6 +95,24 @@ async fn a_poll_that_is_never_answered_is_replaced() {
 }
 
 #[tokio::test]
+async fn health_follows_the_polls_while_other_calls_still_work() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    let shows = async |state: &str| {
+        let is_so = async || world.cli(&["status"]).await.success().contains(state).then_some(());
+        eventually(state, is_so).await;
+    };
+    world.telegram.inject(Fault::Stall.on("getUpdates"));
+
+    shows("telegram is down").await;
+    ada.says("Sent meanwhile");
+    world.telegram.heal();
+
+    ada.hears("echo: Sent meanwhile").await;
+    world.cli(&["status"]).await.success().lacks("telegram is down");
+}
+
+#[tokio::test]
 async fn a_second_poller_is_named_and_the_backlog_kept() {
     let world = World::start().await;
     let ada = world.telegram.dm(ADA);
@@ -107,6 +125,37 @@ async fn a_second_poller_is_named_and_the_backlog_kept() {
 
     ada.hears("echo: Sent meanwhile").await;
     ada.asks("/status").await.has("telegram").has("another");
+}
+
+#[tokio::test]
+async fn a_conflict_is_met_with_ever_rarer_polls() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    world.model.will_hold(Reply::say("Never heard."));
+    ada.says("Think hard");
+    ada.sees_typing().await;
+
+    world.telegram.inject(Fault::CONFLICT.on("getUpdates"));
+    let before = world.telegram.calls("getUpdates").len();
+    // Typing is the clock. It is renewed after 4 s, in which a fixed first wait would allow 16 polls.
+    eventually("renewed typing", async || (ada.typing_signals() > 1).then_some(())).await;
+
+    assert!(world.telegram.calls("getUpdates").len() - before <= 8);
+}
+
+#[tokio::test]
+async fn a_reload_or_restart_never_has_two_polls_in_flight() {
+    let world = World::start_with(json!({"platforms.telegram.extra.poll_timeout": 30})).await;
+    let ada = world.telegram.dm(ADA);
+
+    world.home.set("platforms.telegram.extra.poll_timeout", 40);
+    world.cli(&["gateway", "reload"]).await.success().has("telegram is restarted");
+    ada.chats("One").await;
+    ada.asks("/restart").await;
+    ada.hears("I am back").await;
+    ada.chats("Two").await;
+
+    world.daemon.log().lacks("another program");
 }
 
 #[tokio::test]

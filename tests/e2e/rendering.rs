@@ -100,3 +100,20 @@ async fn wide_text_survives_titles_errors_and_logs() {
     world.cli(&["sessions", "list"]).await.success().has("你好");
     world.daemon.log().lacks("panicked");
 }
+
+#[tokio::test]
+async fn wide_text_survives_the_question_about_a_long_command() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+
+    for padding in ["", "a", "ab"] {
+        let command = format!("rm -rf {padding}{}", "你好世界".repeat(500));
+        world.model.will_call("terminal", serde_json::json!({"command": command}));
+        world.model.will_say("Finished.");
+        ada.asks("Tidy up").await.has("你好").lacks("\u{fffd}");
+        ada.asks("/status").await;
+        ada.says("/deny");
+        ada.hears_up_to("Finished.").await;
+    }
+    world.daemon.log().lacks("panicked");
+}

@@ -166,6 +166,35 @@ async fn the_gateway_and_shells_write_together_and_a_kill_loses_no_commit() {
 }
 
 #[tokio::test]
+async fn a_killed_shell_and_upkeep_leave_the_log_of_a_live_database_alone() {
+    let mut world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    ada.chats("One").await;
+    let log = std::fs::File::open(world.home.path("petasos.db-wal")).unwrap();
+    world
+        .cli(&["cron", "create", "every 1d", "Sum up", "--name", "report", "--deliver", "local"])
+        .await
+        .success();
+    let (mut shell, thinking) = (world.daemon.twin(), world.model.will_hold(Reply::say("Never heard.")));
+    shell.spawn(&["-z", "Think hard"]);
+    thinking.reached().await;
+
+    tokio::join!(shell.kill(), ada.chats("Two"), async {
+        world.cli(&["cron", "run", "report"]).await.success()
+    });
+    for command in
+        [&["doctor", "--fix"][..], &["backup"], &["sessions", "prune", "--yes"], &["gateway", "run"]]
+    {
+        world.cli(command).await;
+    }
+    ada.chats("Three").await;
+    world.daemon.kill().await;
+
+    assert_eq!(std::os::unix::fs::MetadataExt::nlink(&log.metadata().unwrap()), 1);
+    assert_eq!(world.exit_reasons().await.iter().filter(|reason| *reason == "answered").count(), 4);
+}
+
+#[tokio::test]
 async fn shells_can_create_the_database_together() {
     let world = World::stopped().await;
 

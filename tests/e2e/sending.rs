@@ -1,10 +1,17 @@
 //! Delivery when Telegram is slow, limiting or failing.
 
-use crate::harness::{ADA, BOB, Fault, Reply, Words, World, eventually};
+use crate::harness::{ADA, BOB, Fault, Person, Platform, Reply, Words, World, eventually};
 
 /// Three paragraphs, no two of which fit in one message.
 fn three_parts() -> String {
     ["alpha ", "beta ", "gamma "].map(|word| word.repeat(500)).join("\n\n")
+}
+
+/// A clock: typing that began earlier in another chat would have been renewed before this.
+async fn typing_is_renewed_for(world: &World, person: &Person) {
+    world.model.will_hold(Reply::say("Never heard."));
+    person.says("Think hard");
+    eventually("renewed typing", async || (person.typing_signals() > 1).then_some(())).await;
 }
 
 #[tokio::test]
@@ -40,6 +47,21 @@ async fn a_rate_limit_delays_only_its_own_chat() {
     world.telegram.failed("sendMessage", 1).await;
 
     bob.chats("Hello").await;
+}
+
+#[tokio::test]
+async fn a_part_that_is_refused_once_is_where_the_reply_goes_on() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    world.model.will_say(&three_parts());
+    world.telegram.inject(Fault::Error(403, "Forbidden: not now").on("sendMessage").after(1).times(1));
+
+    ada.says("Tell me everything");
+
+    for word in ["alpha", "beta", "gamma"] {
+        assert_eq!(ada.next().await.lacks("repeat").text.matches(word).count(), 500);
+    }
+    ada.chats("Thanks").await;
 }
 
 #[tokio::test]
@@ -114,6 +136,30 @@ async fn a_refused_token_keeps_the_reply_for_later() {
 }
 
 #[tokio::test]
+async fn a_refused_token_halts_typing_and_sends_and_shows_in_status() {
+    // Each poll that works shows that the token does, and allows another try.
+    let world = World::start_with(serde_json::json!({"platforms.telegram.extra.poll_timeout": 50})).await;
+    let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
+    let thinking = world.model.will_hold(Reply::say("Done."));
+    world.telegram.inject(Fault::UNAUTHORIZED.on("sendChatAction").in_chat_of(&ada));
+    ada.says("Think hard");
+    world.telegram.failed("sendChatAction", 1).await;
+
+    typing_is_renewed_for(&world, &bob).await;
+    assert_eq!(world.telegram.failures("sendChatAction"), 1);
+    world.cli(&["status"]).await.success().has("TELEGRAM_BOT_TOKEN");
+
+    world.telegram.inject(Fault::UNAUTHORIZED.on("sendMessage"));
+    thinking.release();
+    world.telegram.failed("sendMessage", 1).await;
+    // The waits between a shell's model calls are the clock: a retry would be due before them.
+    (0..2).for_each(|_| world.model.will(Reply::error(500, "Out of order")));
+    world.cli(&["-z", "Hello"]).await.success();
+    assert_eq!(world.telegram.failures("sendMessage"), 1);
+    world.status().await["faults"].to_string().has("TELEGRAM_BOT_TOKEN");
+}
+
+#[tokio::test]
 async fn typing_that_fails_or_hangs_costs_no_reply() {
     for fault in [Fault::UNAUTHORIZED, Fault::Stall] {
         let world = World::start().await;
@@ -130,20 +176,20 @@ async fn typing_that_fails_or_hangs_costs_no_reply() {
 }
 
 #[tokio::test]
-async fn typing_stops_with_a_turn_that_fails() {
+async fn typing_stops_with_a_turn_that_fails_or_says_nothing() {
     let world = World::start().await;
-    let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
-    let failing = world.model.will_hold(Reply::error(400, "Bad request"));
-    ada.says("Hello");
-    ada.sees_typing().await;
-    failing.release();
-    ada.next().await;
-    let signals = ada.typing_signals();
+    let people = [world.telegram.dm(ADA), world.telegram.group(ADA)];
+    for (person, end) in people.iter().zip([Reply::error(400, "Bad request"), Reply::say("[SILENT]")]) {
+        let thinking = world.model.will_hold(end);
+        person.says("@pbot hello");
+        thinking.reached().await;
+        person.sees_typing().await;
+        thinking.release();
+    }
+    eventually("both ends", async || (world.exit_reasons().await.len() == 2).then_some(())).await;
+    let signals = people.each_ref().map(Person::typing_signals);
 
-    // Bob's typing is the clock: Ada's would have been renewed before his.
-    world.model.will_hold(Reply::say("Never heard."));
-    bob.says("Think hard");
-    eventually("renewed typing", async || (bob.typing_signals() > 1).then_some(())).await;
+    typing_is_renewed_for(&world, &world.telegram.dm(BOB)).await;
 
-    assert_eq!(ada.typing_signals(), signals);
+    assert_eq!(people.each_ref().map(Person::typing_signals), signals);
 }

@@ -139,6 +139,28 @@ async fn a_job_that_repeats_itself_stops_at_its_budget_and_its_owner_hears_once(
 }
 
 #[tokio::test]
+async fn a_job_without_a_budget_stops_at_the_repeat_and_step_limits_and_its_owner_hears_once() {
+    for (steps, reason) in [(50, "loop_guard"), (2, "out_of_steps")] {
+        let world = World::start_with(json!({"agent.max_turns": steps})).await;
+        let ada = world.telegram.dm(ADA);
+        ada.chats("Hi").await;
+        let create = ["cron", "create", "every 1d", "Try", "--name", "Loop", "--deliver", "telegram:7101"];
+        world.cli(&create).await.success();
+        world.model.otherwise(|_| Reply::call("read_file", json!({"path": "missing"})));
+
+        for _ in 0..2 {
+            world.cli(&["cron", "run", "Loop"]).await.exits(1);
+        }
+
+        assert_eq!(world.exit_reasons().await, [reason, reason, "answered"]);
+        assert!(world.model.calls() <= 21);
+        ada.hears("Loop").await;
+        world.model.will_say("Nothing more came.");
+        ada.asks("And me?").await.has("Nothing more came.");
+    }
+}
+
+#[tokio::test]
 async fn a_budget_that_makes_no_sense_is_refused() {
     let world = World::stopped().await;
     for (key, value) in

@@ -89,3 +89,20 @@ async fn a_stop_between_two_calls_leaves_each_with_a_result() {
 
     assert_eq!(world.model.last_request().texts("tool").len(), 2);
 }
+
+#[tokio::test]
+async fn a_call_without_its_result_and_a_result_without_its_call_are_mended() {
+    for damage in ["DELETE FROM messages WHERE role = 'tool'", "DELETE FROM messages WHERE calls IS NOT NULL"]
+    {
+        let mut world = World::start().await;
+        result_of(&world, "todo", json!({})).await;
+        world.daemon.stop().await;
+        assert_eq!(world.home.database().execute(damage, []).unwrap(), 1);
+        world.daemon.start().await;
+
+        world.telegram.dm(ADA).chats("And now?").await;
+
+        let request = world.model.last_request();
+        assert_eq!(request.tool_calls().len(), request.texts("tool").len());
+    }
+}

@@ -51,6 +51,29 @@ async fn a_split_paste_is_one_message_across_a_crash() {
 }
 
 #[tokio::test]
+async fn a_paste_waits_for_its_rest_but_a_command_or_a_short_message_does_not() {
+    let world = World::start().await;
+    let (ada, long) = (world.telegram.dm(ADA), "word ".repeat(810) + "end");
+    // Only what waits for further parts is ever given a time at which it is due.
+    let watch =
+        "CREATE TABLE delayed (id); CREATE TRIGGER watch AFTER UPDATE OF due_at ON inbox WHEN new.due_at IS NOT NULL
+                 BEGIN INSERT INTO delayed VALUES (new.id); END";
+    world.home.database().execute_batch(watch).unwrap();
+    let delayed =
+        || world.home.database().query_row("SELECT count(*) FROM delayed", [], |row| row.get::<_, u32>(0));
+
+    ada.asks("/whoami").await.has("owner");
+    ada.chats("Hello").await;
+    assert_eq!(delayed().unwrap(), 0);
+
+    world.model.will_say("Got it.");
+    ada.says(&long);
+    ada.asks("and the rest").await.has("Got it.");
+    assert_eq!(world.model.last_request().said(), ["Hello".to_owned(), format!("{long}\nand the rest")]);
+    assert_ne!(delayed().unwrap(), 0);
+}
+
+#[tokio::test]
 async fn one_mention_brings_all_the_parts_and_nobody_elses() {
     let world = World::start().await;
     let (ada, bob) = (world.telegram.group(ADA), world.telegram.group(BOB));

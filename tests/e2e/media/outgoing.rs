@@ -39,6 +39,19 @@ async fn tags_become_attachments_of_their_kind() {
 }
 
 #[tokio::test]
+async fn words_too_long_for_a_caption_are_a_message_of_their_own() {
+    let world = World::start().await;
+    let (ada, words) = (world.telegram.dm(ADA), "word ".repeat(300) + "end");
+    world.home.write("workspace/a.png", png("a"));
+    world.model.will_say(&format!("{words}\nMEDIA:a.png"));
+
+    assert_eq!(ada.asks("Show me").await.text, words);
+
+    assert_eq!(ada.gets_file("a.png").await.kind, "photo");
+    assert!(world.telegram.calls("sendPhoto")[0].params["caption"].is_null());
+}
+
+#[tokio::test]
 async fn a_file_named_before_a_tool_call_goes_once_also_after_a_crash() {
     let mut world = World::start().await;
     let ada = world.telegram.dm(ADA);

@@ -48,6 +48,12 @@ async fn a_voice_note_becomes_what_was_typed() {
     ada.hears("could not be transcribed").await.has("Invalid file format");
     ada.hears("echo").await;
     last_message(&world).has("Invalid file format");
+
+    let topic = world.telegram.topic(ADA, 7);
+    send(&world, &topic, world.telegram.media("voice", b"OggS Buy eggs", "@pbot"));
+    assert_eq!(topic.next().await.text, "🎙️ Buy eggs");
+    topic.hears("Buy eggs").await;
+    world.model.last_request().lacks("OggS").lacks("milk");
 }
 
 #[tokio::test]
