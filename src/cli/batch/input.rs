@@ -108,10 +108,15 @@ fn unreadable(path: &Path, problem: impl fmt::Display) -> Failure {
     Failure::Usage(format!("cannot read {}: {problem}", path.display()))
 }
 
-fn not_json(error: serde_json::Error) -> String {
+fn not_json(line: &str, error: serde_json::Error) -> String {
     let said = error.to_string();
     // Its own line number is always 1.
     let cause = said.rsplit_once(" at line ").map_or(said.as_str(), |(cause, _)| cause);
+    let cause = match line.get(error.column().saturating_sub(1)..).and_then(|rest| rest.chars().next()) {
+        Some('“' | '”' | '„') => "a typographic quote",
+        Some('\u{a0}') => "a no-break space",
+        _ => cause,
+    };
     format!("it is not one JSON value ({cause}, at column {})", error.column())
 }
 
@@ -130,7 +135,7 @@ impl Entry {
             Ok(Value::String(_)) => Err(NO_OBJECT.to_owned()),
             Ok(value) => Self::of(value),
             Err(_) if line.contains("}\r{") => Err("its lines end in CR alone; save it with LF".to_owned()),
-            Err(error) => Err(not_json(error)),
+            Err(error) => Err(not_json(line, error)),
         }
     }
 

@@ -46,6 +46,8 @@ async fn an_array_is_read_and_what_cannot_be_read_is_named() {
         (b"\n".to_vec(), "has no prompts"),
         (b"{\n\"tags\": [\n\"a\"\n]}".to_vec(), "line 3: skipped"),
         (b"{\"prompt\": \"a\"}\r{\"prompt\": \"b\"}".to_vec(), "CR alone"),
+        ("{“prompt”: “a”}".into(), "typographic quote"),
+        ("{\"prompt\":\u{a0}\"a\"}".into(), "no-break space"),
         (b"[{\"prompt\": \"a\"},\n{".to_vec(), "line 2"),
     ] {
         fs::write(path(&world, "in.jsonl"), content).unwrap();
