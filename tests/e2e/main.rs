@@ -77,6 +77,7 @@ mod resets;
 mod restarts;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod saved_files;
 mod scripts;
 mod search;
 mod send;
