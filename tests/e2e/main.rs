@@ -99,6 +99,7 @@ mod terminal;
 mod terminal_chat;
 mod tools;
 mod toolsets;
+mod upgrades;
 mod web;
 mod webhooks;
 mod whatsapp;

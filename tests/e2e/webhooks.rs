@@ -7,7 +7,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::harness::{ADA, BOB, Reply, Words, World, eventually, in_time};
 
-const SECRET: &str = "the-secret-of-the-routes";
+pub const SECRET: &str = "the-secret-of-the-routes";
 
 async fn configured(routes: Value) -> World {
     let world = World::stopped().await;
@@ -18,7 +18,7 @@ async fn configured(routes: Value) -> World {
 }
 
 /// Where the gateway's latest run listens.
-async fn listener(world: &World) -> Sender {
+pub async fn listener(world: &World) -> Sender {
     let address = eventually("the listener", async || {
         let log = world.daemon.log();
         let latest = log.rsplit_once(" starts in ")?.1;
@@ -34,7 +34,7 @@ async fn started(routes: Value) -> (World, Sender) {
     (world, sender)
 }
 
-struct Sender {
+pub struct Sender {
     address: String,
 }
 
@@ -50,7 +50,7 @@ impl Sender {
         (response.status().as_u16(), response.text().await.unwrap())
     }
 
-    async fn post(&self, route: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+    pub async fn post(&self, route: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
         let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()), body.as_bytes());
         let signature = format!("sha256={}", hex::encode(tag));
         self.unsigned(route, &[headers, &[("X-Hub-Signature-256", &signature)]].concat(), body).await
