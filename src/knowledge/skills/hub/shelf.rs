@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,12 +14,14 @@ use tempfile::TempDir;
 use super::error::{HubError, at};
 use super::package::{self, Digests, Package, RECORD_FILE};
 use super::source::Source;
-use crate::config::{DRAFT_PREFIX, read_text, write_atomically};
+use crate::config::{DRAFT_PREFIX, write_atomically};
 
 const ARCHIVE: &str = ".archive";
 /// Far beyond the time limit, so such a draft was left by a crash.
 const ABANDONED: Duration = Duration::from_secs(3600);
 const MOST_NAMED: usize = 8;
+/// Room for the most files of a package, each with the longest path.
+const LARGEST_RECORD: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
@@ -38,7 +41,11 @@ impl Record {
                 path.display()
             ))
         };
-        let text = read_text(&path).map_err(|error| damaged(&error))?;
+        if !path.exists() {
+            return Ok(None);
+        }
+        let file = package::open_plain(&path).map_err(|error| damaged(&error))?;
+        let text = io::read_to_string(file.take(LARGEST_RECORD)).map_err(|error| damaged(&error))?;
         if text.is_empty() { Ok(None) } else { serde_json::from_str(&text).map_err(|error| damaged(&error)) }
     }
 
