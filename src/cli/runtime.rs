@@ -19,8 +19,10 @@ pub(super) fn build(most_turns: u32) -> Result<Runtime, Failure> {
     // Deprecated for lacking post-quantum key exchange; the alternative needs a C toolchain and megabytes.
     #[allow(deprecated)]
     rustls::crypto::ring::default_provider().install_default().ok();
+    // Workers only move bytes, and each further one is woken to look for work. Turns have their own threads.
+    let workers = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, 4);
     Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4))
+        .worker_threads(workers)
         .max_blocking_threads(most_turns as usize + SPARE_THREADS)
         .on_thread_stop(give_back_memory)
         .enable_all()

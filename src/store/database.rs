@@ -265,6 +265,8 @@ fn migrate(connection: &mut Connection, path: &Path) -> Result<(), StoreError> {
     if (1..known).contains(&found) {
         super::backup::before_migration(connection, folder, found)?;
     }
+    // A turn changes a few bytes in each of some 30 pages, and each is written whole. Only a new file takes this.
+    connection.pragma_update(None, "page_size", 2048)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     Migrations::from_slice(MIGRATIONS).to_latest(connection).map_err(|error| match error {
         rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
