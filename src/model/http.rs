@@ -188,6 +188,8 @@ impl Server {
                 .user_agent(concat!("petasos/", env!("CARGO_PKG_VERSION")))
                 .default_headers(self.extras.headers.clone())
                 .connect_timeout(CONNECT)
+                // A burst would otherwise leave a connection open for each of its turns.
+                .pool_max_idle_per_host(32)
                 .tcp_nodelay(true)
                 // A redirect would carry the conversation to an address that nobody configured.
                 .redirect(redirect::Policy::none())
