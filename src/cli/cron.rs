@@ -191,7 +191,7 @@ impl Command {
             }
             Self::Run { job } => see_through(home, assembly, &jobs.run_now(shell, &job, now)?.1),
             Self::Tick => {
-                jobs.follow_zone(now)?;
+                jobs.realign(now)?;
                 see_through(home, assembly, &jobs.tick(now)?)
             }
             Self::Runs { job, limit, json } => {

@@ -1,6 +1,6 @@
 //! `session_reset`: when silence ends a conversation.
 
-use chrono::{Days, TimeDelta, TimeZone};
+use chrono::{Days, TimeDelta};
 
 use crate::config::Config;
 use crate::domain::{Timestamp, Zone};
@@ -39,11 +39,7 @@ impl ResetPolicy {
             (0..2).find_map(|days_ago| {
                 let local =
                     (now.with_timezone(&zone).date_naive() - Days::new(days_ago)).and_hms_opt(hour, 0, 0)?;
-                // The hour may fall in the gap of a clock change.
-                let instant = [local, local + TimeDelta::hours(1)]
-                    .iter()
-                    .find_map(|time| zone.from_local_datetime(time).earliest())?;
-                Some(instant.to_utc()).filter(|instant| *instant <= now)
+                zone.first_reached(local).filter(|instant| *instant <= now)
             })
         });
         daily.max(self.idle.map(|idle| now - idle))

@@ -17,6 +17,8 @@ const BATCH: u32 = 100;
 const MOST_MISSES_AT_ONCE: u32 = 10_000;
 /// A timer does not notice that the clock was set, or that the machine slept.
 const LONGEST_REST: Duration = Duration::from_secs(60);
+/// A clock that goes back by less is waited for, so that no slot comes twice.
+const CLOCK_WAS_WRONG: TimeDelta = TimeDelta::hours(3);
 const COMPLETED_JOBS_LAST: TimeDelta = TimeDelta::days(30);
 const WAIT_FOR_LAST_RUN: TimeDelta = TimeDelta::seconds(10);
 const LANES: &str = "agent:main:cron:";
@@ -25,19 +27,19 @@ const REMINDER: &str = "reminder";
 impl Jobs {
     /// Runs until it is dropped.
     pub(crate) async fn keep_time(self: Arc<Self>) {
-        let (mut backoff, mut zone_followed) = (Backoff::default(), false);
+        let (mut backoff, mut last_look) = (Backoff::default(), None::<Timestamp>);
         loop {
-            let jobs = self.clone();
+            let (jobs, now) = (self.clone(), Utc::now());
             let next = self.store.call(move |store| {
-                if !zone_followed {
-                    jobs.follow_zone(Utc::now())?;
+                if last_look.is_none_or(|last| last > now + CLOCK_WAS_WRONG) {
+                    jobs.realign(now)?;
                 }
                 jobs.tick(Utc::now())?;
                 store.next_job_time()
             });
             match next.await {
                 Ok(next) => {
-                    (backoff, zone_followed) = (Backoff::default(), true);
+                    (backoff, last_look) = (Backoff::default(), Some(Utc::now().max(now)));
                     tokio::select! {
                         () = self.changed.notified() => {}
                         () = alarm::until(next, LONGEST_REST) => {}
@@ -69,8 +71,26 @@ impl Jobs {
         Ok(lanes)
     }
 
-    /// After a change of `timezone`, moves the coming slots of the jobs that follow it.
-    pub(crate) fn follow_zone(&self, now: Timestamp) -> Result<(), StoreError> {
+    /// Moves the coming slots that were worked out in another zone, or by a clock that was far ahead.
+    pub(crate) fn realign(&self, now: Timestamp) -> Result<(), StoreError> {
+        self.follow_clock(now).and_then(|()| self.follow_zone(now))
+    }
+
+    fn follow_clock(&self, now: Timestamp) -> Result<(), StoreError> {
+        let (horizon, mut steps) = (now + CLOCK_WAS_WRONG, Vec::new());
+        for mut job in self.store.jobs_scheduled_after::<Plan>(horizon)? {
+            let latest = job.plan.schedule.next_after(horizon, self.zone_of(&job.plan));
+            if latest.is_some() && job.next_run_at > latest {
+                tracing::warn!(job = %job.id, "the clock has been set back, so its next run is moved");
+                self.schedule_after(&mut job, now, now);
+                steps.push(JobStep { job, runs: Vec::new() });
+            }
+        }
+        self.save_steps(&steps)
+    }
+
+    /// For the jobs that follow `timezone`.
+    fn follow_zone(&self, now: Timestamp) -> Result<(), StoreError> {
         let mut steps = Vec::new();
         for mut job in self.store.jobs_outside_zone::<Plan>(self.zone.name())? {
             if job.plan.timezone.is_none() && job.next_run_at > Some(now) {
@@ -82,6 +102,10 @@ impl Jobs {
                 steps.push(JobStep { job, runs: Vec::new() });
             }
         }
+        self.save_steps(&steps)
+    }
+
+    fn save_steps(&self, steps: &[JobStep<Plan>]) -> Result<(), StoreError> {
         steps.chunks(BATCH as usize).try_for_each(|steps| self.store.step_jobs(steps).map(drop))
     }
 

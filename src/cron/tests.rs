@@ -222,7 +222,7 @@ fn a_new_timezone_moves_only_the_jobs_that_follow_it() {
         remind(&jobs, schedule, zone, now);
     }
     let jobs = start(&home, "timezone: Europe/Berlin");
-    jobs.follow_zone(now + TimeDelta::hours(1)).unwrap();
+    jobs.realign(now + TimeDelta::hours(1)).unwrap();
     let hours: Vec<i64> = jobs
         .list(Asker::Shell)
         .unwrap()
@@ -230,4 +230,26 @@ fn a_new_timezone_moves_only_the_jobs_that_follow_it() {
         .map(|job| (job.next_run_at.unwrap() - now).num_hours())
         .collect();
     assert_eq!(hours, [8, 9, 9]);
+}
+
+#[test]
+fn jobs_come_back_from_a_clock_that_was_far_ahead_and_wait_for_one_that_was_a_little() {
+    let (home, now) = (TempDir::new().unwrap(), at("2027-01-01T00:00:00Z"));
+    let (jobs, hour) = (start(&home, "timezone: UTC"), TimeDelta::hours(1));
+    let coming = || {
+        jobs.realign(now).unwrap();
+        let all = jobs.list(Asker::Shell).unwrap();
+        all.iter().map(|job| (job.next_run_at.unwrap() - now).num_hours()).collect::<Vec<_>>()
+    };
+    for schedule in ["0 * * * *", "every 2h", "0 9 * * *", "400d"] {
+        remind(&jobs, schedule, None, now);
+    }
+
+    jobs.tick(now + hour * 2).unwrap();
+    assert_eq!(coming(), [3, 4, 9, 9600]);
+
+    let ahead = now + TimeDelta::days(365);
+    jobs.tick(ahead).unwrap();
+    remind(&jobs, "every 5h", None, ahead);
+    assert_eq!(coming(), [1, 2, 9, 9600, 5]);
 }

@@ -63,7 +63,7 @@ pub(crate) fn cools_until(store: &Store, secret: &SecretString) -> Result<Option
 }
 
 fn cooling(standings: &Standings, key: &str) -> Option<Cooling> {
-    standings.get(key)?.cooling.filter(|cooling| cooling.until > Utc::now())
+    standings.get(key)?.cooling.filter(|cooling| (cooling.since..cooling.until).contains(&Utc::now()))
 }
 
 /// One call's way through a pool.
@@ -164,8 +164,8 @@ fn cooling_after(error: &ModelError) -> Option<Cooling> {
 }
 
 impl Model {
-    /// As [`Self::complete`]. `session` keeps its key while that works, because a provider's cache
-    /// of the prompt belongs to the key's account.
+    /// One attempt with each key that is ready. Dropping the future ends the request. `session` keeps its
+    /// key while that works, because a provider's cache of the prompt belongs to the key's account.
     pub(crate) async fn complete_in(
         &self,
         session: Option<&SessionId>,

@@ -129,6 +129,16 @@ impl Store {
         self.jobs_where("state = 'scheduled' AND zone != ?", [zone])
     }
 
+    /// Those that were made, resumed or last run after `time`.
+    pub(crate) fn jobs_scheduled_after<P: DeserializeOwned>(
+        &self,
+        time: Timestamp,
+    ) -> Result<Vec<StoredJob<P>>, StoreError> {
+        let condition = "state = 'scheduled' AND next_run_at > ?1 AND (state_since > ?1
+            OR (SELECT started_at FROM job_runs WHERE job_id = jobs.id ORDER BY id DESC LIMIT 1) > ?1)";
+        self.jobs_where(condition, [time.timestamp_millis()])
+    }
+
     pub(crate) fn jobs_completed_before(&self, time: Timestamp) -> Result<Vec<JobId>, StoreError> {
         let sql = "SELECT id FROM jobs WHERE state = 'completed' AND state_since < ?";
         self.database.read(|db| db.all(sql, [time.timestamp_millis()], |row| row.text("id").map(JobId::new)))

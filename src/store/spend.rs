@@ -114,7 +114,8 @@ impl Store {
         self.database.write(Commit::Unsynced, |db| record(db, envelope, session, spent))
     }
 
-    /// A person's account takes in those that are linked with it.
+    /// A person's account takes in those that are linked with it. The next two days count as today, since
+    /// the zone may have changed. Later ones are from a clock that was wrong.
     pub(crate) fn spent(
         &self,
         account: &str,
@@ -123,7 +124,7 @@ impl Store {
     ) -> Result<Spent, StoreError> {
         let sql =
             "SELECT total(tokens) FILTER (WHERE day >= ?3), total(usd) FILTER (WHERE day >= ?3), total(usd)
-                   FROM daily_spend WHERE day >= ?2 AND account IN (
+                   FROM daily_spend WHERE day BETWEEN ?2 AND date(?3, '+2 days') AND account IN (
                        SELECT ?1 UNION SELECT 'per_person ' || other FROM same_person
                                        WHERE ?1 GLOB 'per_person *' AND handle = substr(?1, 12))";
         let read = |row: &Row| {

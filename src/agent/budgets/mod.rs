@@ -5,7 +5,7 @@ mod treasury;
 
 use std::fmt;
 
-use chrono::{Datelike, Days, Months, NaiveDate, TimeDelta, TimeZone, Utc};
+use chrono::{Datelike, Days, Months, NaiveDate, Utc};
 use petasos_adapter::Address;
 
 pub(super) use self::billing::Meter;
@@ -114,12 +114,7 @@ impl Measure {
             today + Days::new(1)
         };
         let midnight = day.and_time(chrono::NaiveTime::MIN);
-        // Some clocks skip midnight.
-        let start = [midnight, midnight + TimeDelta::hours(1)].into_iter();
-        start
-            .filter_map(|time| zone.from_local_datetime(&time).earliest())
-            .next()
-            .unwrap_or(zone.from_utc_datetime(&midnight))
+        zone.first_reached(midnight).unwrap_or(midnight.and_utc()).with_timezone(&zone)
     }
 }
 
