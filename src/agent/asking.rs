@@ -8,12 +8,12 @@ use chrono::Utc;
 use tokio::runtime::Handle;
 
 use super::attempts::{Outcome, Terms};
+use super::size::Measured;
 use super::turn::Break;
 use super::{TurnExit, TurnRun, history};
 use crate::config::Config;
 use crate::domain::{Timestamp, text};
 use crate::model::{Completion, Model, ModelError};
-use crate::store::Purpose;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
@@ -66,9 +66,20 @@ impl TurnRun<'_> {
     pub(super) fn call_model(&mut self, may_call_tools: bool) -> Result<Completion, Break> {
         self.go_on(false)?;
         history::repair(&mut self.agent.history);
-        if may_call_tools && let Some(completion) = self.ask_cheaply()? {
-            return Ok(completion);
+        let cheap = if may_call_tools { self.ask_cheaply()? } else { None };
+        let mut completion = cheap.map_or_else(|| self.ask_each(may_call_tools), Ok)?;
+        if completion.usage.input > 0 {
+            let real = completion.usage.input as usize;
+            self.agent.measured = Some(Measured { rough: self.agent.rough_size(), real });
         }
+        if completion.hit_output_limit {
+            self.workshop.secrets.mask_cut_end(&mut completion.reply.text);
+        }
+        Ok(completion)
+    }
+
+    /// The turn's own model, then its fallbacks, until one answers.
+    fn ask_each(&mut self, may_call_tools: bool) -> Result<Completion, Break> {
         // A last summary is not worth waiting for.
         let may_wait = may_call_tools
             && self.audience.sits_out_outages()
@@ -92,18 +103,17 @@ impl TurnRun<'_> {
             let error = match outcome {
                 Outcome::Answer(completion) => {
                     model.end_rest();
-                    self.spend(&model, &completion);
                     self.audience.note_model(&model, ModelNews::Answered);
                     self.note_answer(&model, errors.first().filter(|_| !is_own), waiting_since.is_some())?;
                     return Ok(completion);
                 }
                 // That is mended by making room, not by another model.
-                Outcome::Failure(error @ ModelError::ContextOverflow(_)) if is_own => {
+                Outcome::Failure(error @ ModelError::ContextOverflow { .. }) if is_own => {
                     return Err(failed(error));
                 }
                 Outcome::Failure(error) => error,
-                Outcome::Silence => {
-                    let error = model.silence(self.workshop.persistence.fallback_after);
+                Outcome::Silence(length) => {
+                    let error = model.silence(length);
                     tracing::warn!("the call to {} is given up: {error}", model.name());
                     slow.push_back(model.clone());
                     error
@@ -112,7 +122,7 @@ impl TurnRun<'_> {
             if let ModelError::Unauthorized(cause) | ModelError::OutOfCredit(cause) = &error {
                 self.audience.note_model(&model, ModelNews::Refused { cause, is_told: is_own });
             }
-            if !matches!(error, ModelError::Rejected(_) | ModelError::ContextOverflow(_)) {
+            if !matches!(error, ModelError::Rejected(_) | ModelError::ContextOverflow { .. }) {
                 model.rest(&error, self.workshop.persistence.rest);
             }
             match errors.first_mut().filter(|_| is_own) {
@@ -124,10 +134,6 @@ impl TurnRun<'_> {
             error if may_wait && error.is_outage() => self.wait_out(error, waiting_since),
             error => Err(failed(error)),
         }
-    }
-
-    pub(super) fn spend(&mut self, model: &Model, completion: &Completion) {
-        self.spent.push(self.workshop.bill(model, Purpose::Turn, completion, || self.agent.size()));
     }
 
     /// Runs a call until it ends or the turn is halted.
@@ -222,7 +228,7 @@ fn most_telling(errors: Vec<ModelError>) -> ModelError {
     let rank = |(index, error): &(usize, ModelError)| match error {
         ModelError::Rejected(_) if *index == 0 => 0,
         error if error.is_outage() => 1,
-        ModelError::ContextOverflow(_) => 2,
+        ModelError::ContextOverflow { .. } => 2,
         _ => 3,
     };
     let best = errors.into_iter().enumerate().min_by_key(rank);

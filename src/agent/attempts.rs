@@ -1,9 +1,9 @@
 //! Asking one model: the retries, what the failed ones cost, and when to stop waiting for it.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::budgets::Meter;
 use super::turn::Break;
@@ -14,6 +14,8 @@ use crate::store::Purpose;
 
 /// With nowhere else to turn, nobody should be left waiting longer than this without a word.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
+/// Models pause to think, so an answer that has begun may be silent this many times as long as one that has not.
+const PATIENCE_ONCE_BEGUN: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
@@ -28,9 +30,13 @@ pub(super) struct Terms {
 pub(super) enum Outcome {
     Answer(Completion),
     Failure(ModelError),
-    /// Nothing came before a stand-in was due. It may only be slow.
-    Silence,
+    /// Nothing came for so long that a stand-in was due. It may only be slow.
+    Silence(Duration),
 }
+
+/// When a server first and last showed a sign of life.
+#[derive(Default)]
+struct Signs(Mutex<Option<(Instant, Instant)>>);
 
 impl TurnRun<'_> {
     pub(super) fn try_model(&mut self, model: &Model, terms: Terms) -> Result<Outcome, Break> {
@@ -61,7 +67,7 @@ impl TurnRun<'_> {
         }
     }
 
-    /// With the time for which the server was sending. `limit` ends only a call that has had nothing.
+    /// With the time for which the server was sending. Without a `limit`, only the model's own time-outs apply.
     fn attempt(
         &mut self,
         model: &Model,
@@ -71,38 +77,57 @@ impl TurnRun<'_> {
         let messages = self.workshop.prefill.before(&self.agent.history);
         let (system, tools) = (&self.agent.system, &self.agent.offer.specs);
         let request = Request { system, tools, messages: &messages, may_call_tools };
-        let (mut meter, first_sign, mut sending) = (Meter::default(), OnceLock::new(), Duration::ZERO);
-        let mut report = |progress: Progress| {
-            self.control.touch();
-            meter.note(progress);
-            if !matches!(progress, Progress::Wasted(_)) {
-                sending = first_sign.get_or_init(Instant::now).elapsed();
+        let (mut meter, signs) = (Meter::default(), Signs::default());
+        let watch = |progress: Progress| {
+            match progress {
+                Progress::Wasted(_) => return,
+                Progress::KeptOpen => {}
+                Progress::Working => self.control.touch(),
+                Progress::Text(piece) => {
+                    self.control.touch();
+                    self.audience.show(Event::Text(piece));
+                }
             }
-            if let Progress::Text(piece) = progress {
-                self.audience.show(Event::Text(piece));
-            }
+            signs.note();
         };
         self.audience.show(Event::Discard);
         let outcome = self.watched(async {
-            // Boxed, or each turn's stack would hold several copies of it.
-            let mut call = Box::pin(model.complete_in(Some(&self.turn.session.id), &request, &mut report));
-            let result = match limit {
-                None => call.await,
-                Some(limit) => match timeout_at(limit, &mut call).await {
-                    Ok(result) => result,
-                    Err(_) if first_sign.get().is_some() => call.await,
-                    Err(_) => return Outcome::Silence,
-                },
-            };
-            result.map_or_else(Outcome::Failure, Outcome::Answer)
+            tokio::select! {
+                biased;
+                result = meter.call(model, Some(&self.turn.session.id), &request, watch) => {
+                    result.map_or_else(Outcome::Failure, Outcome::Answer)
+                }
+                Some(length) = signs.silence(limit, self.workshop.persistence.fallback_after) => {
+                    Outcome::Silence(length)
+                }
+            }
         });
-        match &outcome {
-            Ok(Outcome::Failure(error)) => meter.fail(error),
-            Err(Break::Exit(_)) => meter.abandon(),
-            Ok(Outcome::Answer(_) | Outcome::Silence) | Err(_) => {}
+        self.spent.extend(self.workshop.bill(model, Purpose::Turn, meter, || self.agent.size()));
+        Ok((outcome?, signs.times().map_or(Duration::ZERO, |(first, last)| last - first)))
+    }
+}
+
+impl Signs {
+    fn times(&self) -> MutexGuard<'_, Option<(Instant, Instant)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note(&self) {
+        let now = Instant::now();
+        self.times().get_or_insert((now, now)).1 = now;
+    }
+
+    /// Returns once there has been no sign by `limit`, or none for long after the last, and says how long.
+    async fn silence(&self, limit: Option<Instant>, patience: Duration) -> Option<Duration> {
+        let (mut due, longest_gap) = (limit?, patience * PATIENCE_ONCE_BEGUN);
+        loop {
+            sleep_until(due).await;
+            let Some((_, last)) = *self.times() else { return Some(patience) };
+            due = last + longest_gap;
+            if due <= Instant::now() {
+                return Some(longest_gap);
+            }
         }
-        self.spent.extend(self.workshop.bill_waste(model, Purpose::Turn, meter, || self.agent.size()));
-        Ok((outcome?, sending))
     }
 }
 
@@ -116,7 +141,7 @@ fn retry_in(error: &ModelError, backoff: &mut Backoff) -> Option<Duration> {
         | ModelError::CutStream(_) => Some(backoff.wait()),
         ModelError::Unauthorized(_)
         | ModelError::OutOfCredit(_)
-        | ModelError::ContextOverflow(_)
+        | ModelError::ContextOverflow { .. }
         | ModelError::Rejected(_) => None,
     }
 }

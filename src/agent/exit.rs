@@ -46,7 +46,7 @@ impl TurnExit {
             Self::LoopGuard { .. } => ExitReason::LoopGuard,
             Self::EmptyReplies => ExitReason::EmptyReplies,
             Self::ModelFailed(ModelError::CutStream(_)) => ExitReason::CutStream,
-            Self::ModelFailed(ModelError::ContextOverflow(_)) => ExitReason::WindowTooSmall,
+            Self::ModelFailed(ModelError::ContextOverflow { .. }) => ExitReason::WindowTooSmall,
             Self::ModelFailed(_) | Self::NoModel(_) => ExitReason::ProviderFailed,
             Self::IdleTimeout { .. } => ExitReason::IdleTimeout,
             Self::OverBudget(_) => ExitReason::OverBudget,
@@ -75,7 +75,7 @@ impl TurnExit {
             }
             Self::ModelFailed(error) => {
                 let advice = match error {
-                    ModelError::ContextOverflow(_) => {
+                    ModelError::ContextOverflow { .. } => {
                         "Or send /undo to drop the last exchange, or /compress to summarise the earlier ones."
                     }
                     ModelError::Unauthorized(_) | ModelError::OutOfCredit(_) => {

@@ -52,7 +52,7 @@ impl TurnRun<'_> {
         for latest in (1..=all).filter(|count| [1, all].contains(count)).map(|count| 0..count) {
             let whole = self.agent.history.clone();
             hide(&mut self.agent.history, &latest, REFUSED);
-            match self.call_within_budget(may_call_tools) {
+            match self.call_model(may_call_tools) {
                 Ok(completion) => return self.note_refusal(latest, refusal).map(|()| Some(completion)),
                 Err(Break::Exit(TurnExit::ModelFailed(error))) if may_be_about_images(&error) => {
                     self.agent.history = whole;
@@ -94,5 +94,5 @@ impl TurnRun<'_> {
 }
 
 pub(super) fn may_be_about_images(error: &ModelError) -> bool {
-    matches!(error, ModelError::Rejected(_) | ModelError::ContextOverflow(_))
+    matches!(error, ModelError::Rejected(_) | ModelError::ContextOverflow { .. })
 }

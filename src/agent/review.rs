@@ -8,7 +8,7 @@ use super::budgets::Meter;
 use super::{Agent, Workshop, size};
 use crate::domain::{CommandError, Envelope, Message, Reply, ToolSpec};
 use crate::knowledge::recall::Occasion;
-use crate::model::{Model, Progress, Request};
+use crate::model::{Model, Request};
 use crate::store::{Line, Purpose, Session, StoreError};
 use crate::tools::{Offer, memory};
 
@@ -83,18 +83,12 @@ impl Review {
         else {
             return Ok(());
         };
-        let rough = size::tokens(INSTRUCTIONS.len() + spec.parameters.to_string().len() + text.len());
         let (messages, tools) = ([Message::user(text)], std::slice::from_ref(&spec));
         let request = Request { system: INSTRUCTIONS, tools, messages: &messages, may_call_tools: true };
-        let mut meter = Meter::default();
-        let mut note = |progress: Progress| meter.note(progress);
-        let outcome = tokio::time::timeout(PATIENCE, model.complete(&request, &mut note)).await;
-        let outcome =
-            outcome.inspect_err(|_| meter.abandon()).unwrap_or_else(|_| Err(model.silence(PATIENCE)));
-        let outcome = outcome.inspect_err(|error| meter.fail(error));
-        let mut spent = workshop.bill_waste(&model, Purpose::Memory, meter, || rough);
-        spent.extend(outcome.iter().map(|done| workshop.bill(&model, Purpose::Memory, done, || rough)));
+        let (mut meter, size) = (Meter::default(), size::of_request(&request));
+        let outcome = meter.call_within(PATIENCE, &model, None, &request, |_| ()).await;
         tokio::task::spawn_blocking(move || {
+            let spent = self.workshop.bill(&model, Purpose::Memory, meter, || size);
             self.workshop.store.record_spend(&self.envelope, &self.session.id, &spent)?;
             Ok(self.save(&outcome?.reply, &spec, until)?)
         })

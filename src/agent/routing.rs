@@ -7,7 +7,7 @@ use super::TurnRun;
 use super::budgets::Meter;
 use super::turn::Break;
 use crate::config::Config;
-use crate::model::{Completion, Model, Models, Progress, Request};
+use crate::model::{Completion, Model, Models, Request};
 use crate::store::Purpose;
 
 const HAND_UP: &str = "[HAND_UP]";
@@ -74,22 +74,9 @@ impl TurnRun<'_> {
             may_call_tools: true,
         };
         let mut meter = Meter::default();
-        let mut note = |progress: Progress| meter.note(progress);
-        let call = async {
-            tokio::time::timeout(
-                PATIENCE,
-                model.complete_in(Some(&self.turn.session.id), &request, &mut note),
-            )
-            .await
-        };
         let outcome =
-            self.watched(call).map(|outcome| outcome.unwrap_or_else(|_| Err(model.silence(PATIENCE))));
-        match &outcome {
-            Ok(Err(error)) => meter.fail(error),
-            Err(Break::Exit(_)) => meter.abandon(),
-            Ok(Ok(_)) | Err(_) => {}
-        }
-        self.spent.extend(workshop.bill_waste(model, Purpose::Turn, meter, || self.agent.size()));
+            self.watched(meter.call_within(PATIENCE, model, Some(&self.turn.session.id), &request, |_| ()));
+        self.spent.extend(workshop.bill(model, Purpose::Turn, meter, || self.agent.size()));
         let completion = match outcome? {
             Ok(completion) => completion,
             Err(error) => {
@@ -100,7 +87,6 @@ impl TurnRun<'_> {
                 return Ok(None);
             }
         };
-        self.spend(model, &completion);
         let reply = &completion.reply;
         let answers =
             reply.calls.is_empty() && !reply.text.trim().is_empty() && !reply.text.contains(HAND_UP);

@@ -2,6 +2,7 @@
 
 use super::Agent;
 use crate::domain::{Message, Reply};
+use crate::model::Request;
 
 const PER_MESSAGE: usize = 6;
 const PER_IMAGE: usize = 1200;
@@ -26,6 +27,13 @@ pub(super) fn of_message(message: &Message) -> usize {
         Message::ToolResult { call_id, text, .. } => PER_MESSAGE + tokens(call_id.len() + text.len()),
         Message::Assistant(reply) => of_reply(reply),
     }
+}
+
+/// Of a side call, which is small.
+pub(super) fn of_request(request: &Request) -> usize {
+    let tools = request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+    tokens(request.system.len() + tools.sum::<usize>())
+        + request.messages.iter().map(of_message).sum::<usize>()
 }
 
 /// A request whose real size is known.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::budgets::Meter;
 use super::{Workshop, size};
-use crate::domain::{Message, text};
-use crate::model::{Progress, Request, Task};
+use crate::domain::{CommandError, Message, text};
+use crate::model::{Request, Task};
 use crate::store::{Purpose, Turn};
 
 const INSTRUCTIONS: &str = "Write a title of at most six words for a conversation that opens with the user's message, \
@@ -24,26 +24,21 @@ pub(crate) fn suggest_title(workshop: &Arc<Workshop>, turn: &Turn) {
     let messages = [Message::user(text::shorten(&letter.post.text, 2000).into_owned())];
     let (workshop, envelope, session) = (workshop.clone(), turn.envelope.clone(), turn.session.id.clone());
     let job = async move {
-        let request =
-            Request { system: INSTRUCTIONS, tools: &[], messages: &messages, may_call_tools: false };
-        let mut meter = Meter::default();
-        let mut note = |progress: Progress| meter.note(progress);
-        let outcome = tokio::time::timeout(PATIENCE, model.complete(&request, &mut note)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(model.silence(PATIENCE)));
-        let outcome = outcome.inspect_err(|error| meter.fail(error));
-        let rough = || size::tokens(INSTRUCTIONS.len()) + size::of_message(&messages[0]);
-        let mut spent = workshop.bill_waste(&model, Purpose::Title, meter, rough);
-        let mut title = String::new();
-        if let Ok(completion) = &outcome {
-            title = text::one_line(completion.reply.text.trim().trim_matches(['"', '*', '#', '.']), 60);
-            spent.push(workshop.bill(&model, Purpose::Title, completion, rough));
-        }
-        let saved = workshop.store.call(move |store| {
-            store.record_spend(&envelope, &session, &spent)?;
+        let (request, mut meter) = (Request::without_tools(INSTRUCTIONS, &messages), Meter::default());
+        let outcome = meter.call_within(PATIENCE, &model, None, &request, |_| ()).await;
+        let written = outcome.as_ref().map_or("", |completion| completion.reply.text.trim());
+        let title = text::one_line(written.trim_matches(['"', '*', '#', '.']), 60);
+        let (store, size) = (workshop.store.clone(), size::of_request(&request));
+        let saved = store.call(move |store| {
+            store.record_spend(
+                &envelope,
+                &session,
+                &workshop.bill(&model, Purpose::Title, meter, || size),
+            )?;
             if title.is_empty() { Ok(()) } else { store.suggest_title(&session, &title) }
         });
         saved.await?;
-        Ok::<(), Box<dyn std::error::Error + Send + Sync>>(outcome.map(drop)?)
+        Ok::<(), CommandError>(outcome.map(drop)?)
     };
     tokio::spawn(async { job.await.inspect_err(|error| tracing::warn!("could not make a title: {error}")) });
 }

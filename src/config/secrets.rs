@@ -11,6 +11,8 @@ use url::Url;
 pub(super) const MASK: &str = "[masked-secret]";
 /// Shorter values, such as `none` and `ollama`, are placeholders that also occur in ordinary text.
 const MIN_BYTES: usize = 8;
+/// Less of a secret's start gives nothing away, and is often the end of an ordinary word.
+const LEAST_TELLING_BYTES: usize = 4;
 const MOST_PASSING: usize = 128;
 
 const SECRET_WORDS: &str = "authorization cookie credential credentials keys pass passphrase passwd pat";
@@ -105,6 +107,14 @@ impl Secrets {
                 Some(start) => end = start,
                 None => return end,
             }
+        }
+    }
+
+    /// For a text that was cut short: masks what may be the start of a secret at its end.
+    pub(crate) fn mask_cut_end(&self, text: &mut String) {
+        let safe = self.maskable(text);
+        if text.len() - safe >= LEAST_TELLING_BYTES {
+            text.replace_range(safe.., MASK);
         }
     }
 

@@ -19,6 +19,7 @@ const MOST_OUTPUT: usize = 64 << 10;
 const MOST_ERRORS: usize = 600;
 /// Enough for the line that says whether to wake the agent.
 const TAIL: usize = 4 << 10;
+const LONGEST_WORD: usize = 1 << 10;
 /// Only a process outside the tree can hold the output open once the tree is gone.
 const LONGEST_DRAIN: Duration = Duration::from_secs(1);
 
@@ -146,7 +147,13 @@ async fn read(stream: Option<pipe::Receiver>, head: usize) -> Vec<u8> {
         }
     }
     if dropped > 0 {
-        kept.splice(head..head, format!("\n[{dropped} bytes left out]\n").into_bytes());
+        // A word that the gap cuts in two may be a secret, which could then not be masked.
+        let word = |side: &mut dyn Iterator<Item = &u8>| {
+            side.take(LONGEST_WORD).take_while(|byte| byte.is_ascii_graphic()).count()
+        };
+        let gap = head - word(&mut kept[..head].iter().rev())..head + word(&mut kept[head..].iter());
+        dropped += gap.len();
+        kept.splice(gap, format!("\n[{dropped} bytes left out]\n").into_bytes());
     }
     kept
 }
@@ -158,5 +165,22 @@ pub(super) fn past_the_gate(output: &str) -> Option<&str> {
         gate if gate["wakeAgent"] == false => None,
         gate if gate == serde_json::json!({"wakeAgent": true}) => Some(before.trim_end()),
         _ => Some(output),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_gap_in_a_long_output_cuts_no_word() {
+        let (mut input, output) = pipe::pipe().unwrap();
+        let end = format!("{}end", " ".repeat(TAIL - 8));
+        input.write_all(format!("start first-secret and second-secret{end}").as_bytes()).await.unwrap();
+        drop(input);
+        let kept = String::from_utf8(read(Some(output), 12).await).unwrap();
+        assert_eq!(kept, format!("start \n[30 bytes left out]\n{end}"));
     }
 }

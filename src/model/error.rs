@@ -16,11 +16,34 @@ pub(crate) enum ModelError {
     Unauthorized(String),
     #[error("{0}")]
     OutOfCredit(String),
-    #[error("{0}")]
-    ContextOverflow(String),
+    /// With the window in tokens, if the server named it.
+    #[error("{detail}")]
+    ContextOverflow { window: Option<u32>, detail: String },
     /// The same request would fail again.
     #[error("{0}")]
     Rejected(String),
+}
+
+impl ModelError {
+    /// The wait that the provider asked for.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::RateLimited { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
+    /// Whether it can be expected to pass with nobody's help.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::RateLimited { .. } | Self::Unavailable(_))
+    }
+
+    pub(crate) fn stated_window(&self) -> Option<u32> {
+        match self {
+            Self::ContextOverflow { window, .. } => *window,
+            _ => None,
+        }
+    }
 }
 
 /// The settings name no model that can be called. Says what to set.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::ModelError;
 use super::calls::MAX_CALLS;
 use super::http::{Key, MAX_BYTES, MAX_RETRY_AFTER, Server};
+use super::overflow::window_in;
 use crate::domain::text::one_line;
 
 const QUOTE_CHARACTERS: usize = 300;
@@ -175,7 +176,7 @@ impl Failure {
             Self::Filtered => ModelError::Rejected(format!(
                 "The content filter of {host} withheld the answer. Rephrase the message."
             )),
-            Self::WindowFull => overflow(""),
+            Self::WindowFull => overflow("", ""),
             Self::Credentials(advice) => ModelError::Unauthorized(advice),
             Self::Explained(error) => error,
             Self::Reported(report) => report.explain(host, key),
@@ -231,9 +232,9 @@ impl Report {
             Some(403) => ModelError::Unauthorized(format!(
                 "{host} denied access{said}. Check that the key may use this model."
             )),
-            Some(413) => overflow(&said),
-            _ if has_code(OVERFLOW_CODES) => overflow(&said),
-            _ if says(OVERFLOW_PHRASES) => overflow(&said),
+            Some(413) => overflow(&said, &message),
+            _ if has_code(OVERFLOW_CODES) => overflow(&said, &message),
+            _ if says(OVERFLOW_PHRASES) => overflow(&said, &message),
             Some(404 | 405) => rejected("Check the model's name, and base_url, which usually ends in /v1."),
             // llama.cpp and Ollama report an image that they cannot take as their own fault.
             None | Some(500) if says(&["image", "multimodal"]) => {
@@ -247,10 +248,11 @@ impl Report {
     }
 }
 
-fn overflow(said: &str) -> ModelError {
-    ModelError::ContextOverflow(format!(
+fn overflow(said: &str, message: &str) -> ModelError {
+    let detail = format!(
         "The conversation does not fit in the model's context window{said}. Start a new one with /new."
-    ))
+    );
+    ModelError::ContextOverflow { window: window_in(message), detail }
 }
 
 /// From Google's `RetryInfo`, or from words such as "try again in 1m2.5s".

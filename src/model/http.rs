@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -296,7 +297,7 @@ async fn collect(mut body: Body, limit: usize) -> Result<Vec<u8>, Failure> {
     Ok(bytes)
 }
 
-/// Server-sent events, or AWS's frames.
+/// Server-sent events, or AWS's frames. An empty event stands for bytes that made none.
 pub(super) struct Events(BoxStream<'static, Result<Sse, Failure>>);
 
 /// Carries a failure of the body through the parser.
@@ -315,14 +316,30 @@ impl Events {
             let within_bound = counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() <= MAX_BYTES;
             if within_bound { Ok(chunk) } else { Err(BodyFailure(Failure::TooLarge)) }
         });
-        let events = SseStream::from_bytes_stream(body).map_err(|error| match error {
-            sse_stream::Error::Body(error) => match error.downcast::<BodyFailure>() {
-                Ok(failure) => failure.0,
-                Err(error) => Failure::Cut(error.to_string()),
-            },
-            _ => Failure::Cut("a line of it was unreadable".to_owned()),
-        });
-        Self(events.inspect_ok(move |_| pending.store(0, Ordering::Relaxed)).boxed())
+        let mut events = SseStream::from_bytes_stream(body)
+            .map_err(|error| match error {
+                sse_stream::Error::Body(error) => match error.downcast::<BodyFailure>() {
+                    Ok(failure) => failure.0,
+                    Err(error) => Failure::Cut(error.to_string()),
+                },
+                _ => Failure::Cut("a line of it was unreadable".to_owned()),
+            })
+            .boxed();
+        let mut reported = 0;
+        let next = move |context: &mut Context| {
+            if let Poll::Ready(event) = events.poll_next_unpin(context) {
+                pending.store(0, Ordering::Relaxed);
+                reported = 0;
+                return Poll::Ready(event);
+            }
+            let bytes = pending.load(Ordering::Relaxed);
+            if std::mem::replace(&mut reported, bytes) < bytes {
+                Poll::Ready(Some(Ok(Sse::default())))
+            } else {
+                Poll::Pending
+            }
+        };
+        Self(stream::poll_fn(next).boxed())
     }
 
     pub(super) fn from_frames(body: Body) -> Self {
@@ -351,6 +368,14 @@ impl Events {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_keep_alive_comment_shows_as_one_empty_event() {
+        let body = stream::iter([Ok(Bytes::from_static(b": thinking\n\n"))]).chain(stream::pending());
+        let mut events = Events::new(body.boxed());
+        let mut next = || futures_util::FutureExt::now_or_never(events.next());
+        assert_eq!([next(), next()], [Some(Ok(Some(Sse::default()))), None]);
+    }
 
     #[test]
     fn retry_after_comes_as_seconds_milliseconds_or_a_date() {

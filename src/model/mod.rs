@@ -246,8 +246,8 @@ impl Model {
             .or(names.filter(|name| name.to_lowercase().contains(&part)).min_by_key(|name| name.len()))
     }
 
-    /// One attempt with each key that is ready. Dropping the future ends the request.
-    pub(crate) async fn complete(
+    /// Outside any conversation.
+    async fn complete(
         &self,
         request: &Request<'_>,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
@@ -266,6 +266,12 @@ pub(crate) struct Request<'a> {
     pub(crate) may_call_tools: bool,
 }
 
+impl<'a> Request<'a> {
+    pub(crate) fn without_tools(system: &'a str, messages: &'a [Message]) -> Self {
+        Self { system, tools: &[], messages, may_call_tools: false }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Completion {
     pub(crate) reply: Reply,
@@ -278,9 +284,11 @@ pub(crate) struct Completion {
 pub(crate) enum Progress<'a> {
     /// The next piece of the visible text. The completion's text replaces the pieces.
     Text(&'a str),
-    /// Any other sign of life.
+    /// Any other event.
     Working,
-    /// An attempt has failed, and the server counted this for it.
+    /// Bytes that are no event, such as a keep-alive comment.
+    KeptOpen,
+    /// An attempt has failed, and is charged for. All zeros if the server reported nothing.
     Wasted(Usage),
 }
 

@@ -1,7 +1,5 @@
 //! The size of the window, where a server's refusal names it.
 
-use super::ModelError;
-
 /// Each is followed by the size.
 const LEADS: &[&str] = &[
     "context length is",
@@ -17,16 +15,13 @@ const LEADS: &[&str] = &[
 ];
 const SMALLEST_WINDOW: u32 = 256;
 
-impl ModelError {
-    pub(crate) fn stated_window(&self) -> Option<u32> {
-        let Self::ContextOverflow(words) = self else { return None };
-        let words = words.to_lowercase();
-        LEADS.iter().find_map(|lead| {
-            let rest = words.split_once(lead)?.1.trim_start();
-            let number = rest.split(|c: char| !c.is_ascii_digit() && c != ',').next()?;
-            number.replace(',', "").parse().ok().filter(|window| *window >= SMALLEST_WINDOW)
-        })
-    }
+pub(super) fn window_in(words: &str) -> Option<u32> {
+    let words = words.to_lowercase();
+    LEADS.iter().find_map(|lead| {
+        let rest = words.split_once(lead)?.1.trim_start();
+        let number = rest.split(|c: char| !c.is_ascii_digit() && c != ',').next()?;
+        number.replace(',', "").parse().ok().filter(|window| *window >= SMALLEST_WINDOW)
+    })
 }
 
 #[cfg(test)]
@@ -45,7 +40,7 @@ mod tests {
             ("(HTTP 413)", None),
             ("context length is 99999999999999999999", None),
         ] {
-            assert_eq!(ModelError::ContextOverflow(words.to_owned()).stated_window(), window, "{words}");
+            assert_eq!(window_in(words), window, "{words}");
         }
     }
 }

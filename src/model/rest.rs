@@ -48,18 +48,3 @@ impl Model {
         *self.rest.lock().unwrap_or_else(PoisonError::into_inner) = rest;
     }
 }
-
-impl ModelError {
-    /// The wait that the provider asked for.
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::RateLimited { retry_after, .. } => *retry_after,
-            _ => None,
-        }
-    }
-
-    /// Whether it can be expected to pass with nobody's help.
-    pub(crate) fn is_outage(&self) -> bool {
-        matches!(self, Self::RateLimited { .. } | Self::Unavailable(_))
-    }
-}

@@ -27,12 +27,7 @@ impl Model {
     /// One real call, of a few tokens.
     pub(crate) async fn try_out(&self) -> Result<(), ModelError> {
         let messages = [Message::user("Reply with the one word OK.")];
-        let request = Request {
-            system: "This is a connection test.",
-            tools: &[],
-            messages: &messages,
-            may_call_tools: false,
-        };
+        let request = Request::without_tools("This is a connection test.", &messages);
         let (host, seconds) = (self.server.host(), LONGEST_ANSWER.as_secs());
         match timeout(LONGEST_ANSWER, self.complete(&request, &mut |_| ())).await {
             Ok(answer) => answer.map(drop),

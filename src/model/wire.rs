@@ -2,7 +2,8 @@
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-use tokio::time::timeout;
+use sse_stream::Sse;
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::assembly::Assembly;
@@ -144,8 +145,12 @@ async fn complete_with(
         let outcome = timeout(limit, call).await;
         let outcome =
             outcome.unwrap_or_else(|_| Err(Failure::Cut(format!("no end after {} s", limit.as_secs()))));
-        let usage = Some(assembly.usage).filter(|usage| usage.input > 0);
-        let mut waste = |_: &Failure| usage.into_iter().for_each(|usage| progress(Progress::Wasted(usage)));
+        let (usage, has_written) = (assembly.usage, !assembly.is_empty());
+        let mut waste = |failure: &Failure| {
+            if usage.input > 0 || has_written || matches!(failure, Failure::Filtered | Failure::Silent(_)) {
+                progress(Progress::Wasted(usage));
+            }
+        };
         match outcome.inspect_err(&mut waste) {
             Ok(()) => return assembly.finish(&prompt).inspect_err(waste),
             Err(failure) => match failure.remedy().filter(|_| assembly.is_empty()) {
@@ -162,15 +167,21 @@ pub(super) async fn read_stream(
     assembly: &mut Assembly,
     progress: &mut (dyn FnMut(Progress<'_>) + Send),
 ) -> Result<(), Failure> {
+    let mut tail_ends = None;
     while !assembly.is_closed() {
         // After the stop reason only the usage is still to come, and the answer is whole without it.
         let stopped = assembly.has_stopped();
         let event = if stopped {
-            let Ok(Ok(Some(event))) = timeout(TAIL, events.next()).await else { return Ok(()) };
+            let end = *tail_ends.get_or_insert_with(|| Instant::now() + TAIL);
+            let Ok(Ok(Some(event))) = timeout_at(end, events.next()).await else { return Ok(()) };
             event
         } else {
             events.next().await?.ok_or_else(|| Failure::Cut("the connection closed".to_owned()))?
         };
+        if event == Sse::default() {
+            progress(Progress::KeptOpen);
+            continue;
+        }
         let (name, data) = (event.event.unwrap_or_default(), event.data.unwrap_or_default());
         match wire.add_event(assembly, &name, data.trim()) {
             Err(Failure::Cut(_)) if stopped => return Ok(()),

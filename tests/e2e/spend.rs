@@ -192,6 +192,23 @@ async fn failed_attempts_and_cache_writes_are_paid_for() {
     world.model.will(Reply::say("Half").cut());
     ada.chats("Again").await;
     ada.asks("/usage").await.has("4 calls (1 estimated)");
+
+    let filtered = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "content_filter"}]});
+    world.model.will(Reply::Raw(vec![format!("data: {filtered}\n\ndata: [DONE]\n\n").into_bytes()]));
+    ada.asks("Something else").await.has("content filter");
+    ada.asks("/usage").await.has("5 calls (2 estimated)");
+}
+
+#[tokio::test]
+async fn what_was_spent_while_the_clock_was_far_ahead_uses_up_no_budget() {
+    let world = World::start_with(json!({"budgets.total.daily_tokens": 100})).await;
+    let ada = world.telegram.dm(ADA);
+    ada.chats("Hi").await;
+
+    world.home.database().execute("UPDATE daily_spend SET day = '2999-01-01'", []).unwrap();
+
+    ada.chats("Again").await;
+    ada.asks("Once more").await.has("used up");
 }
 
 #[tokio::test]

@@ -92,3 +92,15 @@ async fn an_error_inside_a_stream_is_a_failure() {
 
     assert_eq!(world.exit_reasons().await, ["provider_failed"]);
 }
+
+#[tokio::test]
+async fn an_answer_that_is_cut_off_inside_a_secret_shows_none_of_it() {
+    let mut world = World::stopped().await;
+    world.home.set_env("BANK_PASSWORD", "opensesame0123456789");
+    world.daemon.start().await;
+    world.model.otherwise(|_| Reply::say("It is opensesame01").finish_reason("length"));
+
+    world.telegram.dm(ADA).asks("What is it?").await.has("It is [masked-secret]").lacks("open");
+    let chat = world.cli(&["chat", "-q", "What is it?"]).await;
+    format!("{}{}", chat.stdout, chat.stderr).has("It is").lacks("opens");
+}

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use super::{Measure, Meter};
 use crate::agent::{Workshop, size};
 use crate::domain::{Envelope, Image, Message, Role, SessionId, ToolContext, ToolError, Usage};
-use crate::model::{ModelError, Progress, Request, Task};
+use crate::model::{ModelError, Request, Task};
 use crate::store::{Purpose, Spend};
 use crate::tools::{Charge, Treasury};
 
@@ -76,33 +76,14 @@ impl Treasury for Workshop {
         let image = Image { path: file.path().into(), media_type: kind.to_owned(), size: image.len() as u64 };
         let messages =
             [Message::User { text: self.secrets.mask(question).into_owned(), images: vec![image] }];
-        let request =
-            Request { system: INSTRUCTIONS, tools: &[], messages: &messages, may_call_tools: false };
-
-        let mut meter = Meter::default();
-        let mut note = |progress: Progress| {
-            (context.pulse)();
-            meter.note(progress);
-        };
-        let call = async { tokio::time::timeout(PATIENCE, model.complete(&request, &mut note)).await };
+        let (request, mut meter) = (Request::without_tools(INSTRUCTIONS, &messages), Meter::default());
+        let call = meter.call_within(PATIENCE, &model, None, &request, |_| (context.pulse)());
         let outcome = Handle::current().block_on(context.cancel.run_until_cancelled(call));
-        match &outcome {
-            Some(Ok(Ok(_))) => {}
-            Some(Ok(Err(error))) => meter.fail(error),
-            Some(Err(_)) | None => meter.abandon(),
-        }
-        let rough = || size::tokens(INSTRUCTIONS.len()) + size::of_message(&messages[0]);
-        let mut spent = self.bill_waste(&model, Purpose::Vision, meter, rough);
-        if let Some(Ok(Ok(completion))) = &outcome {
-            spent.push(self.bill(&model, Purpose::Vision, completion, rough));
-        }
+        let spent = self.bill(&model, Purpose::Vision, meter, || size::of_request(&request));
         self.store.record_spend(&context.envelope, &context.session, &spent)?;
 
         let name = model.name();
-        let problem = match outcome
-            .ok_or(ToolError::Interrupted)?
-            .unwrap_or_else(|_| Err(model.silence(PATIENCE)))
-        {
+        let problem = match outcome.ok_or(ToolError::Interrupted)? {
             Ok(completion) if !completion.reply.text.trim().is_empty() => return Ok(completion.reply.text),
             Ok(_) => format!("{name} said nothing about the image"),
             Err(error @ ModelError::Rejected(_)) => {

@@ -63,7 +63,7 @@ impl Scribe<'_> {
             match self.ask(self.task(&previous, piece, most_summary)) {
                 Ok(text) if later.is_empty() => return Ok(clip(&text, most_summary)),
                 Ok(text) => (summary, rest) = (text, later),
-                Err(Failure::Model(refusal @ ModelError::ContextOverflow(_)))
+                Err(Failure::Model(refusal @ ModelError::ContextOverflow { .. }))
                     if overflows < MOST_OVERFLOWS =>
                 {
                     self.attempt.workshop.compression.learn(self.model, &refusal);
@@ -100,11 +100,8 @@ impl Scribe<'_> {
         if let Some(overrun) = workshop.stop_for_budget(envelope)? {
             return Err(Failure::OverBudget(Box::new(overrun)));
         }
-        let rough = size::tokens(INSTRUCTIONS.len() + task.len());
         let messages = [Message::user(task)];
-        let request =
-            Request { system: INSTRUCTIONS, tools: &[], messages: &messages, may_call_tools: false };
-        let mut meter = Meter::default();
+        let (request, mut meter) = (Request::without_tools(INSTRUCTIONS, &messages), Meter::default());
         control.touch();
         let outcome = Handle::current().block_on(async {
             tokio::select! {
@@ -113,13 +110,7 @@ impl Scribe<'_> {
                 outcome = self.complete(&request, &mut meter) => outcome.map_err(Failure::Model),
             }
         });
-        if matches!(outcome, Err(Failure::Halted(_))) {
-            meter.abandon();
-        }
-        let mut spent = workshop.bill_waste(self.model, Purpose::Compression, meter, || rough);
-        spent.extend(
-            outcome.iter().map(|done| workshop.bill(self.model, Purpose::Compression, done, || rough)),
-        );
+        let spent = workshop.bill(self.model, Purpose::Compression, meter, || size::of_request(&request));
         workshop.store.record_spend(envelope, &session.id, &spent)?;
         Some(outcome?.reply.text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or(Failure::Empty)
     }
@@ -129,12 +120,12 @@ impl Scribe<'_> {
         let mut backoff = Backoff::new(Duration::from_millis(500), LONGEST_WAIT);
         let mut retries = if self.attempt.cause == Cause::Overflow { MOST_RETRIES } else { 0 };
         loop {
-            let mut alive = |progress: Progress| {
-                self.attempt.control.touch();
-                meter.note(progress);
+            let alive = |progress: Progress| {
+                if progress != Progress::KeptOpen {
+                    self.attempt.control.touch();
+                }
             };
-            let outcome = self.model.complete(request, &mut alive).await;
-            match outcome.inspect_err(|error| meter.fail(error)) {
+            match meter.call(self.model, None, request, alive).await {
                 Err(error)
                     if retries > 0 && error.is_outage() && error.retry_after() <= Some(LONGEST_WAIT) =>
                 {

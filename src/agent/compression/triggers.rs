@@ -38,7 +38,7 @@ impl TurnRun<'_> {
             attempts += 1;
         }
         loop {
-            let refusal = match self.call_within_budget(may_call_tools) {
+            let refusal = match self.call_model(may_call_tools) {
                 Err(Break::Exit(TurnExit::ModelFailed(error))) if images::may_be_about_images(&error) => {
                     error
                 }
@@ -52,7 +52,10 @@ impl TurnRun<'_> {
             if !counts_tokens && let Some(completion) = self.ask_without_images(may_call_tools, &refusal)? {
                 return Ok(completion);
             }
-            if matches!(refusal, ModelError::ContextOverflow(_)) && may_compress && attempts < MOST_ATTEMPTS {
+            if matches!(refusal, ModelError::ContextOverflow { .. })
+                && may_compress
+                && attempts < MOST_ATTEMPTS
+            {
                 self.agent.note_overflow(&refusal);
                 attempts += 1;
                 if self.compress(Cause::Overflow, &mut notice)? {

@@ -119,6 +119,10 @@ impl Onlookers<'_> {
         }
         let exit = &concluded.exit;
         core.vitals.count_turn(exit.reason());
+        let cut_off = matches!(exit, TurnExit::Answered { hit_output_limit: true, .. });
+        if cut_off {
+            conversations.workshop.secrets.mask_cut_end(&mut self.draft().held);
+        }
         match (exit.answer(), exit) {
             (Some(whole), _) => self.complete(whole),
             // What was read until the stop stays in view.
@@ -132,7 +136,7 @@ impl Onlookers<'_> {
             session: turn.session.id.clone(),
             reason: exit.reason(),
             answer: answer.map(|answer| self.gateway.masked(&answer)),
-            cut_off: matches!(exit, TurnExit::Answered { hit_output_limit: true, .. }),
+            cut_off,
             problem: exit.problem().map(|problem| self.gateway.masked(&problem)),
             usage: TurnUsage { input, cached_input, output, usd },
             files,

@@ -112,6 +112,19 @@ async fn outlast_patience(world: &World) {
 }
 
 #[tokio::test]
+async fn an_answer_that_stalls_gives_way_to_the_fallback_and_is_paid_for() {
+    let settings = json!({"agent.fallback_after_seconds": 1, "fallback_model": {"model": "spare"}});
+    let world = World::start_with(settings).await;
+    let ada = world.telegram.dm(ADA);
+    world.model.will(Reply::say("Well,").stalled());
+
+    ada.asks("Hi").await.has("I use spare");
+
+    assert_eq!(ada.next().await.text, "echo: Hi");
+    ada.asks("/usage").await.has("2 calls (1 estimated)");
+}
+
+#[tokio::test]
 async fn a_silent_server_gives_way_to_the_fallback_and_one_that_has_begun_does_not() {
     let world = World::start_with(hasty()).await;
     let (ada, thinking) = (world.telegram.dm(ADA), Hold::default());
