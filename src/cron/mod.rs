@@ -12,6 +12,7 @@ mod plan;
 mod runs;
 mod schedule;
 mod script;
+mod seats;
 mod shown;
 mod slots;
 #[cfg(test)]
@@ -52,12 +53,14 @@ pub(crate) struct Jobs {
     /// It holds our tool, and so comes later.
     registry: OnceLock<Weak<Registry>>,
     settings: Settings,
-    seats: Semaphore,
+    /// Those of the settings before a reload, if there was one.
+    seats: OnceLock<Arc<seats::Seats>>,
     changed: Notify,
 }
 
 struct Settings {
     grace: TimeDelta,
+    most_at_once: usize,
     asking: Asking,
     wraps: bool,
     mirrors: bool,
@@ -83,6 +86,10 @@ impl Jobs {
         };
         let settings = Settings {
             grace: minutes("cron.grace_minutes", 120),
+            most_at_once: match config.bounded("cron.max_parallel_jobs", 0..=4096).unwrap_or(32) {
+                0 => Semaphore::MAX_PERMITS,
+                most => most as usize,
+            },
             asking: match config.choice("approvals.cron_mode") {
                 Some(CronMode::Approve | CronMode::Allow) => Asking::Waived,
                 Some(CronMode::Deny) | None => Asking::Impossible,
@@ -96,7 +103,6 @@ impl Jobs {
             most_for_member: config.bounded("cron.member_max_jobs", 0..=10_000).unwrap_or(20) as u32,
             least_gap_for_member: minutes("cron.member_min_interval_minutes", 15),
         };
-        let seats = config.bounded("cron.max_parallel_jobs", 0..=4096).unwrap_or(32) as usize;
         Arc::new(Self {
             zone: crate::agent::zone(config),
             store: bench.store.clone(),
@@ -105,7 +111,7 @@ impl Jobs {
             host: Box::new(host),
             registry: OnceLock::new(),
             settings,
-            seats: Semaphore::new(if seats == 0 { Semaphore::MAX_PERMITS } else { seats }),
+            seats: OnceLock::new(),
             changed: Notify::new(),
         })
     }
@@ -118,6 +124,15 @@ impl Jobs {
     /// Lets `enabled_toolsets` be checked.
     pub(crate) fn know_toolsets(&self, registry: &Arc<Registry>) {
         self.registry.get_or_init(|| Arc::downgrade(registry));
+    }
+
+    /// At a reload: the runs that are under way count towards the new limit.
+    pub(crate) fn take_over(&self, earlier: &Self) {
+        self.seats.get_or_init(|| earlier.seats().clone()).resize(self.settings.most_at_once);
+    }
+
+    fn seats(&self) -> &Arc<seats::Seats> {
+        self.seats.get_or_init(|| Arc::new(seats::Seats::new(self.settings.most_at_once)))
     }
 
     /// Has the scheduler of this process look at the store again.

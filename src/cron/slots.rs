@@ -202,7 +202,7 @@ impl Jobs {
     /// Waits for room under `cron.max_parallel_jobs`, if `lane` needs any. A reminder takes no time, and needs none.
     pub(crate) async fn seat(&self, lane: &SessionKey) -> Option<SemaphorePermit<'_>> {
         lane.as_str().strip_prefix(LANES).filter(|name| !name.starts_with(REMINDER))?;
-        self.seats.acquire().await.ok()
+        self.seats().take().await
     }
 }
 

@@ -37,6 +37,7 @@ impl Gateway {
     pub(crate) async fn succeed(&self, mut parts: Parts) -> (Arc<Self>, Vec<String>) {
         // The slots and the pool are sized once.
         parts.setup.most_turns = self.setup.most_turns;
+        parts.jobs.take_over(&self.jobs);
         let next = Self::around(self.core.clone(), parts);
         let mut changes = Vec::new();
         for old in self.setup.links.iter() {

@@ -423,7 +423,7 @@ async fn a_script_that_hangs_is_ended_with_its_children() {
 }
 
 #[tokio::test]
-async fn tasks_wait_for_a_seat_but_reminders_do_not_and_mirroring_can_be_off() {
+async fn tasks_wait_for_a_seat_also_across_a_reload_but_reminders_do_not_and_mirroring_can_be_off() {
     let world = World::start_with(json!({"cron.max_parallel_jobs": 1, "cron.mirror_delivery": false})).await;
     let ada = world.telegram.dm(ADA);
     create(&world, "first", &["Ponder"]).await;
@@ -435,6 +435,7 @@ async fn tasks_wait_for_a_seat_but_reminders_do_not_and_mirroring_can_be_off() {
     world.model.will_say("Mused.");
     ada.asks("/cron run first").await.has("Started");
     hold.reached().await;
+    ada.asks("/reload").await;
     ada.asks("/cron run second").await.has("Started");
     world.cli(&["cron", "run", "bins"]).await.success();
     ada.hears("Bins out").await;
