@@ -38,7 +38,7 @@ pub(super) fn result(call: &ToolCall, text: String) -> Message {
 }
 
 pub(super) fn interrupted() -> String {
-    format!("Error: {}", ToolError::Interrupted)
+    ToolError::result_for(ToolError::Interrupted)
 }
 
 pub(super) fn weight(message: &Message) -> usize {

@@ -163,7 +163,7 @@ impl Daemon<'_> {
                         Order::Reload(answer) => drop(answer.send(self.reload(&mut gateway).await)),
                         Order::Faults(answer) => drop(answer.send(self.faults())),
                         Order::Dashboard(answer) => {
-                            Token::read(self.home, &gateway.store_and_secrets().1);
+                            Token::read(self.home, gateway.secrets());
                             answer.send(self.dashboard.bound().await).ok();
                         }
                         Order::Dismiss(whose, done) => {
@@ -197,7 +197,7 @@ impl Daemon<'_> {
     /// Past the log, which is also a file.
     async fn print_link(&self, address: &Address, gateway: &Gateway, is_new: bool) {
         let Ok(bound) = self.dashboard.bound().await else { return };
-        match Token::obtain(self.home, &gateway.store_and_secrets().1, false) {
+        match Token::obtain(self.home, gateway.secrets(), false) {
             Ok(token) => {
                 let (link, tunnel) = address.link(bound, &token);
                 let purpose =

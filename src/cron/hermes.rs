@@ -9,6 +9,8 @@ use super::{Job, JobError, Jobs, Schedule};
 use crate::domain::{Envelope, Role, Timestamp, text};
 use crate::store::{JobId, JobState, StoreError};
 
+pub(super) const OWN_ADDRESS: &str = "a base_url of its own is not supported: give it a provider and a model";
+
 fn word(value: &Value) -> Option<String> {
     let text = value.as_str().map(str::to_owned).or(value.as_number().map(ToString::to_string))?;
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
@@ -104,8 +106,7 @@ impl Jobs {
     /// Why the job's runs would fail or reach nobody.
     pub(crate) fn doubts_about(&self, job: &Job) -> Result<Vec<String>, StoreError> {
         let has_url = job.plan.base_url.is_some() && !job.plan.no_agent;
-        let url = has_url
-            .then(|| "a base_url of its own is not supported: give it a provider and a model".to_owned());
+        let url = has_url.then(|| OWN_ADDRESS.to_owned());
         Ok(self.targets(&job.plan)?.1.into_iter().chain(url).collect())
     }
 

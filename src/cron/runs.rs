@@ -52,9 +52,9 @@ impl Jobs {
         let printed = match &plan.script {
             _ if run.status == RunStatus::Missed => Err(Outcome::Missed),
             _ if plan.reminder => Err(self.reminder(&job, &run, now)),
-            _ if plan.base_url.is_some() && !plan.no_agent => Err(Outcome::Failed(
-                "a base_url of its own is not supported: give it a provider and a model".to_owned(),
-            )),
+            _ if plan.base_url.is_some() && !plan.no_agent => {
+                Err(Outcome::Failed(super::hermes::OWN_ADDRESS.to_owned()))
+            }
             _ if has_no_task && !plan.no_agent => Err(Outcome::Failed(missing.join(". "))),
             None => Ok(String::new()),
             Some(_) if turn.envelope.speaker.role < Role::Owner => {

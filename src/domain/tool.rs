@@ -156,3 +156,18 @@ pub(crate) enum ToolError {
     #[error("interrupted, outcome unknown: check what happened before you run it again")]
     Interrupted,
 }
+
+impl ToolError {
+    /// A history keeps a result as text alone, since that is all that most protocols carry.
+    const MARK: &str = "Error: ";
+
+    /// The result of a call that failed for `cause`.
+    pub(crate) fn result_for(cause: impl std::fmt::Display) -> String {
+        format!("{}{cause}", Self::MARK)
+    }
+
+    /// Whether a result is one of [`Self::result_for`]. Only for showing and counting.
+    pub(crate) fn marks(result: &str) -> bool {
+        result.starts_with(Self::MARK)
+    }
+}

@@ -154,7 +154,7 @@ impl Gateway {
         let scope = self.setup.access.scope(&speaker, Some(role), &origin)?;
         // Clients split at a space or a line's end, a little before the limit.
         let cut_short = post.text.encode_utf16().count() >= link.adapter.capabilities().max_text / 10 * 9;
-        post.text = self.conversations.workshop.secrets.mask(&post.text).into_owned();
+        post.text = self.masked(&post.text);
         let mut letter = Letter {
             envelope: Envelope { speaker, scope, origin: Some(origin), errand: None, visit: None },
             post,

@@ -204,7 +204,7 @@ impl Gateway {
     }
 
     fn presentable(&self, cause: &str) -> String {
-        text::one_line(&self.conversations.workshop.secrets.mask(cause), 500)
+        text::one_line(&self.secrets().mask(cause), 500)
     }
 
     /// So that a restart neither repeats an alarm nor forgets its end.

@@ -25,7 +25,7 @@ pub(crate) enum State {
 }
 
 impl State {
-    pub(crate) fn is_down(self) -> bool {
+    pub(super) fn is_down(self) -> bool {
         matches!(self, Self::Down | Self::Rejected)
     }
 }

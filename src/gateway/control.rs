@@ -200,7 +200,7 @@ async fn converse(mut stream: UnixStream, latest: Latest, orders: mpsc::Sender<O
                 .to_owned())
         }
     };
-    let line = format!("{}\n", gateway.conversations.workshop.secrets.mask(&json!(answer).to_string()));
+    let line = format!("{}\n", gateway.secrets().mask(&json!(answer).to_string()));
     timeout(PATIENCE, stream.write_all(line.as_bytes())).await.ok()?.ok()
 }
 

@@ -113,7 +113,7 @@ impl Gateway {
         self.last_parcel.get_or_init(|| last.id);
         let deadline = Instant::now() + patience;
         let mut delivering = false;
-        while !follow(&self.store, receipts)? && Instant::now() < deadline && !interrupted.is_cancelled() {
+        while !self.follow(receipts).await? && Instant::now() < deadline && !interrupted.is_cancelled() {
             if self.shutdown.is_cancelled() {
                 // A gateway has taken over, as soon as the send that was on its way has ended.
                 if self.tasks.is_empty() {
@@ -125,7 +125,7 @@ impl Gateway {
                 break;
             } else if !delivering && lock.try_take() {
                 delivering = true;
-                self.store.doubt_begun_sends()?;
+                self.store.call(Store::doubt_begun_sends).await?;
                 receipts.iter().for_each(|receipt| self.wake_chat(ChatKey::from(&receipt.to)));
             }
             tokio::time::sleep(LOOK_EVERY).await;
@@ -133,7 +133,14 @@ impl Gateway {
         self.shutdown.cancel();
         self.tasks.close();
         tokio::time::timeout(GRACE, self.tasks.wait()).await.ok();
-        follow(&self.store, receipts).map(drop)
+        self.follow(receipts).await.map(drop)
+    }
+
+    async fn follow(&self, receipts: &mut [Receipt]) -> Result<bool, StoreError> {
+        let mut copy = receipts.to_vec();
+        let (have_ended, copy) = self.store.call(move |store| Ok((follow(store, &mut copy)?, copy))).await?;
+        receipts.clone_from_slice(&copy);
+        Ok(have_ended)
     }
 
     /// How many lanes wait for credentials to work again, which only a daemon would notice.

@@ -128,7 +128,7 @@ impl Gateway {
     }
 
     fn for_targets(&self, errand: &Errand, markdown: &str) -> Vec<Parcel> {
-        let markdown = self.conversations.workshop.secrets.mask(markdown);
+        let markdown = self.secrets().mask(markdown);
         let targets = errand.targets.iter().cloned();
         targets.map(|target| Parcel::new(target.address, target.scope, markdown.clone())).collect()
     }

@@ -46,7 +46,7 @@ impl Gateway {
         let skills = skills
             .filter(|(name, _)| name.len() <= LONGEST_NAME && Command::is_name(name))
             .filter(|(name, _)| !commands.iter().any(|command| command.answers_to(name)))
-            .map(|(name, summary)| (name, self.conversations.workshop.secrets.mask(&summary).into_owned()))
+            .map(|(name, summary)| (name, self.masked(&summary)))
             .map(|(name, summary)| (name, text::one_line(&summary, LONGEST_SUMMARY)));
         featured.chain(skills).take(MOST_ENTRIES).collect()
     }

@@ -29,6 +29,7 @@ mod manners;
 pub(crate) mod media;
 mod menu;
 pub(crate) mod pairing;
+mod parts;
 pub(crate) mod people;
 mod renewal;
 mod send_message;
@@ -58,6 +59,7 @@ pub(crate) use courier::{Courier, Draft, PostError, Receipt};
 pub(crate) use directory::{Directory, TargetError};
 pub(crate) use introduction::{Bot, OwnerCode, Waiting};
 pub(crate) use lock::{DeliveryLock, HomeLock, LockError};
+pub(crate) use parts::Parts;
 pub(crate) use renewal::Latest;
 pub(crate) use send_message::SendMessage;
 pub(crate) use setup::Setup;
@@ -66,7 +68,7 @@ pub(crate) use vitals::{Figures, Health, Report};
 use crate::agent::Control;
 use crate::conversation::Conversations;
 use crate::cron::Jobs;
-use crate::domain::{Backoff, ParcelId, SessionKey, TurnId};
+use crate::domain::{Backoff, ParcelId, SessionKey, Timestamp, TurnId};
 use crate::store::{ChatKey, LetterId, Store, StoreError};
 use alarms::Alarms;
 use control::Order;
@@ -91,14 +93,6 @@ pub(crate) struct Gateway {
     jobs: Arc<Jobs>,
     /// Fires at the next reload, or at shutdown.
     era: CancellationToken,
-}
-
-/// What the settings make, and a reload replaces.
-pub(crate) struct Parts {
-    pub(crate) setup: Setup,
-    pub(crate) media: Media,
-    pub(crate) conversations: Conversations,
-    pub(crate) jobs: Arc<Jobs>,
 }
 
 /// What lasts as long as the process.
@@ -234,8 +228,13 @@ impl Gateway {
         if tokio::time::timeout(GRACE, self.tasks.wait()).await.is_err() {
             tracing::warn!("some work did not end in time, and is recovered at the next start");
         }
-        self.conversations.workshop.recall.settle().await;
-        self.conversations.workshop.tools.hooks.settle().await;
+        self.settle().await;
+    }
+
+    /// Gives the recall provider and the hooks what is queued for them.
+    async fn settle(&self) {
+        self.workshop().recall.settle().await;
+        self.workshop().tools.hooks.settle().await;
     }
 
     /// For work that can be dropped at any point.
@@ -263,10 +262,14 @@ impl Gateway {
                 self.persistently(move |store| upkeep.run(store)).await;
                 self.in_this_era(self.store.clone().index_all());
             }
-            let rest =
-                expiry.map_or(SWEEP_EVERY, |at| (at - chrono::Utc::now()).to_std().unwrap_or_default());
-            tokio::time::timeout(rest.min(SWEEP_EVERY), self.store.news()).await.ok();
+            self.until_news(expiry).await;
         }
+    }
+
+    /// Returns when work is stored, the next question expires, or a sweep is due.
+    async fn until_news(&self, expiry: Option<Timestamp>) {
+        let rest = expiry.map_or(SWEEP_EVERY, |at| (at - chrono::Utc::now()).to_std().unwrap_or_default());
+        tokio::time::timeout(rest.min(SWEEP_EVERY), self.store.news()).await.ok();
     }
 
     async fn wake_all(self: &Arc<Self>) {

@@ -1,13 +1,10 @@
 //! How an installation is doing, put together from the gateway's report and the store.
 
-use std::sync::Arc;
-
 use chrono::{Datelike, NaiveDate};
 use petasos_adapter::Platform;
 use serde::Serialize;
 
-use super::{Gateway, Health, PlatformReport, Report, Setup};
-use crate::agent::Workshop;
+use super::{Health, PlatformReport, Report};
 use crate::cron::Job;
 use crate::domain::{ParcelId, Timestamp};
 use crate::store::{JobState, Queues, Store, StoreError, Tally, Within};
@@ -67,24 +64,6 @@ pub(crate) struct NextJob {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) next_run_at: Timestamp,
-}
-
-impl Gateway {
-    pub(crate) fn workshop(&self) -> &Arc<Workshop> {
-        &self.conversations.workshop
-    }
-
-    pub(crate) fn jobs(&self) -> &crate::cron::Jobs {
-        &self.jobs
-    }
-
-    pub(crate) fn command_table(&self) -> &[crate::domain::Command] {
-        &self.conversations.commands
-    }
-
-    pub(crate) fn setup(&self) -> &Setup {
-        &self.setup
-    }
 }
 
 impl Status {

@@ -78,10 +78,6 @@ impl Vitals {
 }
 
 impl Gateway {
-    pub(crate) fn store_and_secrets(&self) -> (crate::store::Store, crate::config::Secrets) {
-        (self.store.clone(), self.conversations.workshop.secrets.clone())
-    }
-
     /// The async runtime, the blocking pool and the store's writer must all answer.
     pub(crate) async fn health(&self) -> Health {
         let check = async {

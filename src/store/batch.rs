@@ -1,6 +1,7 @@
 //! What a batch reads of a prompt's conversation, and deleting it afterwards.
 
 use super::columns::{Columns, Sql};
+use super::compression::LINE;
 use super::{Commit, Session, Store, StoreError, Tally, sessions, spend};
 use crate::domain::{ExitReason, Message, Scope, SessionKey};
 
@@ -18,10 +19,6 @@ pub(crate) struct Trace {
     /// Of the whole scope.
     pub(crate) usage: Tally,
 }
-
-/// A session, and those that were compressed into it.
-const LINE: &str = "WITH RECURSIVE line (id) AS (
-    SELECT ? UNION SELECT parent_id FROM sessions JOIN line USING (id) WHERE part > 1)";
 
 impl Store {
     pub(crate) fn trace(&self, scope: &Scope, lane: &SessionKey) -> Result<Option<Trace>, StoreError> {

@@ -7,6 +7,10 @@ use super::columns::{Sql, now};
 use super::{Commit, Session, Store, StoreError, Turn, sessions};
 use crate::domain::{Message, SessionId};
 
+/// Gives the table `line`: a session, and those that were compressed into it.
+pub(super) const LINE: &str = "WITH RECURSIVE line (id) AS (
+    SELECT ? UNION SELECT parent_id FROM sessions JOIN line USING (id) WHERE part > 1)";
+
 /// A message of the history, with what the store knows about it.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {

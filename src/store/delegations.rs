@@ -55,11 +55,7 @@ impl Store {
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
                 params![ids[0], ids[1], envelope.scope.as_str(), lane, SOURCE, title, now()],
             )?;
-            db.run(
-                "INSERT INTO session_values SELECT ?, name, value FROM session_values
-                 WHERE session_id = ? AND name GLOB 'cwd.*'",
-                ids,
-            )?;
+            super::folders::copy(db, &parent.session.id, &id)?;
             let top = conversation_of(db, &parent.session.id)?;
             db.run(
                 "INSERT INTO session_values VALUES (?, ?, ?)",

@@ -16,6 +16,7 @@ mod delegations;
 mod errands;
 mod error;
 mod facts;
+mod folders;
 mod import;
 mod inbox;
 mod job_runs;

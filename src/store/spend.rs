@@ -5,6 +5,7 @@ use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Sql, now};
+use super::compression::LINE;
 use super::{Commit, Session, Store, StoreError, Within, outbox};
 use crate::domain::{Envelope, Parcel, SessionId, Timestamp, Usage};
 
@@ -181,11 +182,7 @@ impl Store {
 
     /// With the sessions that were compressed into it.
     pub(crate) fn session_tally(&self, session: &Session) -> Result<Tally, StoreError> {
-        let sql = format!(
-            "WITH RECURSIVE line (id) AS (
-                 SELECT ? UNION SELECT parent_id FROM sessions JOIN line USING (id) WHERE part > 1)
-             SELECT {SUMS} FROM usage WHERE session_id IN line"
-        );
+        let sql = format!("{LINE} SELECT {SUMS} FROM usage WHERE session_id IN line");
         self.database
             .read(|db| db.one(&sql, [session.id.as_str()], read_tally))
             .map(Option::unwrap_or_default)

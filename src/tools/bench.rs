@@ -43,7 +43,7 @@ impl Bench {
     /// On this machine: in the session's working directory, or in the workspace if there is none or it is gone.
     pub(crate) fn place(&self, context: &ToolContext) -> Result<Place, ToolError> {
         let space = self.sandbox.space(&context.envelope)?;
-        let stored: Option<PathBuf> = self.store.session_value(&context.session, &cwd_name(context, None))?;
+        let stored = self.store.cwd(&context.session, context.envelope.speaker.role, None)?;
         let stored = stored.or_else(|| context.envelope.folder().map(Path::to_owned));
         let cwd = stored.filter(|cwd| cwd.is_dir()).unwrap_or_else(|| space.workspace().to_owned());
         Ok(Place { space, cwd, away: None })
@@ -55,14 +55,17 @@ impl Bench {
         let Some(remote) = self.sandbox.remote(envelope.speaker.role) else { return self.place(context) };
         let space = self.sandbox.space(envelope)?;
         let mut away = remote.visit(&space, &context.cancel, context.pulse.clone())?;
-        let stored: Option<PathBuf> =
-            self.store.session_value(&context.session, &cwd_name(context, Some(&away)))?;
+        let stored = self.store.cwd(&context.session, envelope.speaker.role, Some(away.name()))?;
         if envelope.scope.is_batch() {
             away.set_apart(&envelope.scope);
             if stored.is_none() {
                 away.make_workspace()?;
-                let name = cwd_name(context, Some(&away));
-                self.store.set_session_value(&context.session, &name, &away.workspace.to_string_lossy())?;
+                self.store.set_cwd(
+                    &context.session,
+                    envelope.speaker.role,
+                    Some(away.name()),
+                    &away.workspace,
+                )?;
             }
         }
         // A visitor's folder is one on this machine.
@@ -88,18 +91,9 @@ impl Bench {
     }
 
     pub(crate) fn set_cwd(&self, context: &ToolContext, place: &Place, cwd: &Path) -> Result<(), ToolError> {
-        Ok(self.store.set_session_value(
-            &context.session,
-            &cwd_name(context, place.away.as_ref()),
-            &cwd.to_string_lossy(),
-        )?)
+        let machine = place.away.as_ref().map(Away::name);
+        Ok(self.store.set_cwd(&context.session, context.envelope.speaker.role, machine, cwd)?)
     }
-}
-
-/// One for each role, so that in a shared session a member cannot move the owner's next command.
-fn cwd_name(context: &ToolContext, away: Option<&Away>) -> String {
-    let machine = away.map(|away| format!(".{}", away.name())).unwrap_or_default();
-    format!("cwd.{}{machine}", context.envelope.speaker.role)
 }
 
 impl Place {

@@ -103,7 +103,7 @@ impl Registry {
     }
 
     fn result(&self, outcome: Result<String, ToolError>) -> String {
-        match outcome.unwrap_or_else(|error| format!("Error: {error}")) {
+        match outcome.unwrap_or_else(ToolError::result_for) {
             text if text.trim().is_empty() => "(no output)".to_owned(),
             text => self.bench.secrets.mask(&text).into_owned(),
         }

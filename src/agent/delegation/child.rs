@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::tool::{TOOLSET, Task};
 use super::{Delegation, Parent, report};
 use crate::agent::{Agent, Audience, Control, Event, Halt, ModelNews, TurnExit, TurnRun};
-use crate::domain::{Asking, ExitReason, Message, Reply, Role, ToolCall};
+use crate::domain::{Asking, ExitReason, Message, Reply, Role, ToolCall, ToolError};
 use crate::model::Model;
 use crate::store::{Assignment, Delegated, Ending, Spend, StoreError, Turn};
 use crate::tools::hooks::Occasion;
@@ -64,7 +64,7 @@ impl Delegation<'_> {
             tracing::error!("a sub-agent failed: {error}");
             never_begun(ExitReason::InternalError, error.to_string())
         });
-        let failure = end.error.as_ref().map(|error| format!("Error: {error}"));
+        let failure = end.error.as_ref().map(ToolError::result_for);
         let shown = failure.as_deref().or(end.summary.as_deref()).unwrap_or_default();
         overheard.show(Event::Result(&whole, &workshop.secrets.mask(shown)));
         end

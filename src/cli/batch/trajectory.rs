@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::plan::Task;
 use super::statistics::{Figures, ToolCounts};
 use crate::agent::repair_history;
-use crate::domain::{ExitReason, Message, ToolCall, ToolSpec};
+use crate::domain::{ExitReason, Message, ToolCall, ToolError, ToolSpec};
 use crate::gateway::Gateway;
 use crate::model::readable_reasoning;
 use crate::store::Trace;
@@ -124,7 +124,7 @@ impl Sources<'_> {
         for message in messages {
             match message {
                 Message::Assistant(reply) => calls.extend(&reply.calls),
-                Message::ToolResult { text, .. } => failures.push(text.starts_with("Error: ")),
+                Message::ToolResult { text, .. } => failures.push(ToolError::marks(text)),
                 Message::User { .. } => {}
             }
         }

@@ -190,14 +190,11 @@ impl Talk {
     /// Takes back an earlier run's `cd` to a place outside this run's folder.
     fn come_to_folder(&self) -> Result<(), StoreError> {
         let Some(session) = self.session()? else { return Ok(()) };
-        let (store, folder) = (&self.plan.workshop.store, &self.plan.folder);
-        let name = format!("cwd.{}", self.visit.envelope().speaker.role);
-        match store.session_value::<PathBuf>(&session.id, &name)? {
-            Some(cwd) if !cwd.starts_with(folder) => {
-                store.set_session_value(&session.id, &name, &folder.to_string_lossy())
-            }
-            _ => Ok(()),
-        }
+        self.plan.workshop.store.bring_cwd_into(
+            &session.id,
+            self.visit.envelope().speaker.role,
+            &self.plan.folder,
+        )
     }
 
     /// Keeps track of `happening`. False if there is nothing to show of it.

@@ -82,7 +82,7 @@ impl Schedule {
     }
 
     /// The first run strictly after `time`. An interval counts from `time`, so pass its last slot.
-    pub(crate) fn next_after(&self, time: Timestamp, zone: Zone) -> Option<Timestamp> {
+    pub(super) fn next_after(&self, time: Timestamp, zone: Zone) -> Option<Timestamp> {
         let next = match &self.0 {
             Kind::Once { run_at } => run_at.to_utc(),
             Kind::Interval { minutes } => {

@@ -161,8 +161,8 @@ impl Gateway {
         let (aloud, spool) = (&self.media.aloud, &self.media.spool);
         let spoken = aloud.speech.read_out(&*self.conversations.workshop, context, answer);
         // Meanwhile the chat may have changed its mind, or its person may have been forgotten.
-        let is_wanted =
-            aloud.mode(to)? != VoiceMode::Off && self.store.session_by_id(&context.session).is_ok();
+        let is_wanted = aloud.mode(to)? != VoiceMode::Off
+            && self.store.session_named(context.session.as_str())?.is_some();
         let saved = match spoken {
             _ if context.cancel.is_cancelled() || !is_wanted => return Ok(()),
             Ok(None) | Err(ToolError::Interrupted) => return Ok(()),

@@ -16,7 +16,8 @@ use std::time::Duration;
 pub(crate) use aloud::Aloud;
 pub(super) use aloud::Speaking;
 pub(super) use gallery::{gallery_of, is_own_copy};
-pub(crate) use outgoing::{Opener, attach, attach_paths};
+pub(super) use outgoing::attach_paths;
+pub(crate) use outgoing::{Opener, attach};
 pub(crate) use spool::Spool;
 
 use super::Gateway;

@@ -28,7 +28,7 @@ pub(crate) fn attach(parcel: &mut Parcel, spool: &Spool, limit: u64, open: Opene
 }
 
 /// As [`attach`], for files that are named outright.
-pub(crate) fn attach_paths(
+pub(in crate::gateway) fn attach_paths(
     parcel: &mut Parcel,
     paths: &[String],
     spool: &Spool,

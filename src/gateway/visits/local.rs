@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::domain::{Envelope, SessionKey};
-use crate::gateway::{GRACE, Gateway, Parts, SWEEP_EVERY};
+use crate::gateway::{GRACE, Gateway, Parts};
 use crate::store::{Store, StoreError};
 
 impl Gateway {
@@ -20,11 +20,11 @@ impl Gateway {
 
     /// Takes up turns whose questions are answered or have expired.
     async fn tend_own_lanes(self: Arc<Self>) {
-        let mut rest = SWEEP_EVERY;
+        let mut expiry = None;
         loop {
-            tokio::time::timeout(rest.min(SWEEP_EVERY), self.store.news()).await.ok();
+            self.until_news(expiry).await;
             // Read first, or a question could expire between the two unseen.
-            let expiry = self.persistently(Store::next_expiry).await.flatten();
+            expiry = self.persistently(Store::next_expiry).await.flatten();
             self.conversations.evict_idle_agents();
             let gateway = self.clone();
             self.persistently(move |store| {
@@ -38,7 +38,6 @@ impl Gateway {
                 Ok(())
             })
             .await;
-            rest = expiry.map_or(SWEEP_EVERY, |at| (at - chrono::Utc::now()).to_std().unwrap_or_default());
         }
     }
 
@@ -62,8 +61,7 @@ impl Gateway {
             gateway.end_session(lane, envelope)
         })
         .await;
-        self.conversations.workshop.recall.settle().await;
-        self.conversations.workshop.tools.hooks.settle().await;
+        self.settle().await;
     }
 
     async fn for_own_lanes(

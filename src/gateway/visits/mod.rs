@@ -167,10 +167,6 @@ impl Gateway {
             Accepted::Refused => Err(VisitError::Full),
         }
     }
-
-    pub(crate) fn masked(&self, text: &str) -> String {
-        self.conversations.workshop.secrets.mask(text).into_owned()
-    }
 }
 
 impl Visit {

@@ -3,14 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use petasos_adapter::Attachment;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::watchers::Watcher;
 use super::{Ended, Happening, TurnUsage};
 use crate::agent::{Audience, Control, Event, ModelNews, TurnExit, Unpacked};
 use crate::conversation::{RESET_NOTICE, Settled};
-use crate::domain::{Asking, Envelope, ExitReason, Role, SessionKey, ToolCall, text};
+use crate::domain::{Asking, Envelope, ExitReason, Role, SessionKey, ToolCall, ToolError, text};
 use crate::gateway::Gateway;
 use crate::model::Model;
 use crate::store::{CallState, OpenQuestion, StoreError, TakenCommand, Turn};
@@ -79,20 +78,6 @@ impl Gateway {
             let masked = self.masked_json(serde_json::to_value(&open.question).ok()?);
             Some(OpenQuestion { question: serde_json::from_value(masked).ok()?, ..open })
         }))
-    }
-
-    pub(crate) fn masked_json(&self, value: Value) -> Value {
-        match value {
-            Value::String(text) => self.masked(&text).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.masked_json(item)).collect(),
-            Value::Object(fields) => Value::Object(
-                fields
-                    .into_iter()
-                    .map(|(name, value)| (self.masked(&name), self.masked_json(value)))
-                    .collect(),
-            ),
-            other => other,
-        }
     }
 }
 
@@ -163,7 +148,7 @@ impl Onlookers<'_> {
         let mut draft = self.draft();
         draft.held.push_str(piece);
         draft.begun |= !piece.is_empty();
-        let safe = self.gateway.conversations.workshop.secrets.maskable(&draft.held);
+        let safe = self.gateway.secrets().maskable(&draft.held);
         let held = draft.held.split_off(safe);
         self.publish_text(&std::mem::replace(&mut draft.held, held));
     }
@@ -235,7 +220,7 @@ impl Audience for Onlookers<'_> {
             Event::Result(call, text) => self.publish(Happening::Result {
                 id: call.id.clone(),
                 text: text::shorten(text, LONGEST_RESULT).into_owned(),
-                failed: text.starts_with("Error: "),
+                failed: ToolError::marks(text),
             }),
         }
     }

@@ -11,14 +11,11 @@ use tokio::sync::mpsc;
 use super::prompt::Prompt;
 use super::view::View;
 use super::{Workplace, calls, internal};
-use crate::domain::{ExitReason, Need, ShellCommand, ToolCall, text};
+use crate::domain::{ExitReason, Need, Role, ShellCommand, ToolCall, ToolError, text};
 use crate::gateway::visits::{Ended, Happening, Visit, VisitError};
 use crate::model::json_rpc::{Fault, INVALID_PARAMS, INVALID_REQUEST, Message};
 use crate::serve::stdio::Peer;
 use crate::store::StoreError;
-
-/// The session's value in which `cd` leaves the owner's working directory.
-const CWD: &str = "cwd.owner";
 
 /// A `Value` in first place is the id of the request to answer.
 pub(super) enum Order {
@@ -134,16 +131,13 @@ impl Session {
         let (place, folder) = (self.place.clone(), self.place.folder.clone());
         let transcript = place.store.call(move |store| {
             // The project may have moved.
-            if store.session_value::<PathBuf>(&session.id, CWD)?.is_some_and(|cwd| !cwd.starts_with(&folder))
-            {
-                store.set_session_value(&session.id, CWD, &folder.to_string_lossy())?;
-            }
+            store.bring_cwd_into(&session.id, Role::Owner, &folder)?;
             store.transcript(session)
         });
         for message in transcript.await?.messages.into_iter().filter(|message| message.active) {
             let content = place.secrets.mask(&message.content);
             match (message.role.as_str(), message.tool_call_id) {
-                (_, Some(call)) => self.view.result(&call, &content, content.starts_with("Error: ")).await,
+                (_, Some(call)) => self.view.result(&call, &content, ToolError::marks(&content)).await,
                 ("assistant", _) => self.view.stream(&content).await,
                 _ if message.typed => self.view.user(&content).await,
                 _ => {}
@@ -217,7 +211,7 @@ impl Session {
 
     async fn cwd(&self) -> Option<PathBuf> {
         let session = self.visit.session().await.ok()??;
-        self.place.store.call(move |store| store.session_value(&session.id, CWD)).await.ok()?
+        self.place.store.call(move |store| store.cwd(&session.id, Role::Owner, None)).await.ok()?
     }
 
     async fn ask(&mut self, token: String, markdown: &str, buttons: Vec<Button>, command: &ShellCommand) {

@@ -57,7 +57,7 @@ struct Lazy(LazyLock<Router, Box<dyn FnOnce() -> Router + Send>>);
 
 impl App {
     pub(crate) fn new(gateway: &Arc<Gateway>, home: &Home, entrance: Entrance) -> Self {
-        let (store, secrets) = gateway.store_and_secrets();
+        let (store, secrets) = (gateway.store().clone(), gateway.secrets().clone());
         Self { gateway: gateway.clone(), home: home.clone(), store, secrets, entrance }
     }
 

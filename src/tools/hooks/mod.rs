@@ -199,7 +199,7 @@ impl Hooks {
         self.tell(settings::RESULT, Occasion::of(context), || {
             let mut details = self.call(name, arguments, context);
             details["status"] = status.into();
-            details["result"] = outcome.map_or_else(|error| format!("Error: {error}"), str::to_owned).into();
+            details["result"] = outcome.map_or_else(ToolError::result_for, str::to_owned).into();
             details["error_message"] = outcome.err().map(ToString::to_string).into();
             details["duration_ms"] = (started.elapsed().as_millis() as u64).into();
             details
