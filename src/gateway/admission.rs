@@ -65,6 +65,12 @@ impl Intake for Admission {
     fn connected(&self) {
         self.latest.get().inspect(|gateway| self.link.connected(gateway));
     }
+
+    fn lost(&self, why: &str) {
+        let problem = self.link.without_private_ids(format!("a message did not arrive: {why}"));
+        self.link.connection.note_error(problem.clone());
+        tracing::error!("{}: {problem}", self.link.platform);
+    }
 }
 
 impl Gateway {

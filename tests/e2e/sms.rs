@@ -172,11 +172,12 @@ async fn an_opt_out_is_not_answered_and_explains_later_refusals() {
 }
 
 #[tokio::test]
-async fn a_carriers_late_refusal_is_logged() {
+async fn a_carriers_late_refusal_shows_in_the_log_and_the_status() {
     let (world, sms, ada) = start().await;
     sms.state.change(|state| state.fails_late = Some(30034));
 
     ada.says("Hello");
 
     world.daemon.logs("a message did not arrive: US carriers").await;
+    world.cli(&["status"]).await.stdout.has("did not arrive: US carriers");
 }

@@ -229,13 +229,14 @@ async fn a_message_outside_the_window_is_parked_and_the_template_goes_once() {
 }
 
 #[tokio::test]
-async fn a_failure_that_no_send_waits_for_is_logged() {
+async fn a_failure_that_no_send_waits_for_shows_in_the_log_and_the_status() {
     let (mut world, _whatsapp, _) = stopped().await;
     world.cli(&["send", "-t", &to_ada(), "Disk full"]).await.success();
 
     world.connect().await;
 
     world.daemon.logs("a message did not arrive: refused: the 24-hour window is closed").await;
+    world.cli(&["status"]).await.stdout.has("did not arrive: refused");
 }
 
 #[tokio::test]

@@ -64,8 +64,7 @@ impl Webhook {
         let field =
             |name: &str| form.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value.as_ref());
         if matches!(field("MessageStatus"), "failed" | "undelivered") {
-            let why = explain(field("ErrorCode").parse().unwrap_or(0));
-            tracing::error!("{NAME}: a message did not arrive: {why}");
+            self.inbox.intake.lost(&explain(field("ErrorCode").parse().unwrap_or(0)));
         }
         let (sid, from) = (field("MessageSid"), field("From"));
         // The account's other numbers sign with the same token.

@@ -72,7 +72,7 @@ impl Webhook {
         }
         for value in ours {
             for report in items(&value["statuses"]) {
-                self.windows.hear_status(report).await;
+                self.windows.hear_status(report, &*self.intake).await;
             }
         }
         StatusCode::OK

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use petasos_adapter::http::string;
-use petasos_adapter::{Cache, Inbound, SendError};
+use petasos_adapter::{Cache, Inbound, Intake, SendError};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::sync::broadcast::{self, error::RecvError};
@@ -105,11 +105,11 @@ impl Windows {
         Ok(outcome?)
     }
 
-    pub(crate) async fn hear_status(&self, status: &Value) {
+    pub(crate) async fn hear_status(&self, status: &Value, intake: &dyn Intake) {
         let code = status["errors"][0]["code"].as_u64().unwrap_or(131_000);
         let failure = (status["status"] == "failed").then_some(code);
         if failure.is_some() {
-            tracing::error!("{NAME}: a message did not arrive: {}", SendError::from(Failure::Coded(code)));
+            intake.lost(&SendError::from(Failure::Coded(code)).to_string());
         }
         self.statuses.send((string(status, "/id").to_owned(), failure)).ok();
         let chat = status["recipient_id"].as_str().or(status["recipient_user_id"].as_str());
