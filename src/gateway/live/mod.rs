@@ -101,7 +101,7 @@ impl Live {
             lock(&shared.shown).previews = gateway.store.previews(turn.id).unwrap_or_default();
         }
         let painter = Painter::new(gateway.clone(), link.clone(), turn, shared.clone())?;
-        let secrets = gateway.conversations.workshop.secrets.clone();
+        let secrets = gateway.secrets().clone();
         Some(Self { painter: gateway.tasks.spawn(painter.run()), shared, secrets })
     }
 

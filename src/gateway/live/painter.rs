@@ -111,7 +111,10 @@ impl Painter {
             text.filter(|text| *text != self.painted[slot as usize]).map(|text| Stroke::Write(slot, text))
         };
         if scene.is_drafting() {
-            return fresh(Slot::Draft, scene.draft(settings.least_length).filter(|_| settings.streaming));
+            return fresh(
+                Slot::Draft,
+                scene.draft(settings.least_length, self.gateway.secrets()).filter(|_| settings.streaming),
+            );
         }
         let progress = fresh(Slot::Progress, scene.progress(detail));
         let stale = lock(&self.shared.shown).previews.draft.clone().filter(|_| scene.has_called());
@@ -131,7 +134,7 @@ impl Painter {
                 return Ok(());
             }
         };
-        let masked = self.gateway.conversations.workshop.secrets.mask(&text);
+        let masked = self.gateway.secrets().mask(&text);
         let limit = adapter.capabilities().max_text.saturating_sub(2 * CURSOR.len());
         let mut markdown =
             split(&masked, limit, &|text| adapter.measure(text)).into_iter().next().unwrap_or_default();

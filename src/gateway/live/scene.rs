@@ -62,10 +62,11 @@ impl Scene {
     }
 
     /// `None` while there is too little to be worth a message.
-    pub(super) fn draft(&self, least_length: usize) -> Option<String> {
-        // An unfinished word could be the start of a secret, which cannot be masked yet.
+    pub(super) fn draft(&self, least_length: usize, secrets: &Secrets) -> Option<String> {
         let whole_words = self.draft.trim_end_matches(|c: char| c.is_ascii_graphic());
-        let (age, draft) = (self.draft_began?.elapsed(), shown(whole_words));
+        // The start of a secret cannot be masked yet.
+        let safe = &whole_words[..secrets.maskable(whole_words)];
+        let (age, draft) = (self.draft_began?.elapsed(), shown(safe));
         let may_be_silence =
             ["[SILENT]", "NO_REPLY", "MEDIA:"].iter().any(|marker| marker.starts_with(&draft.to_uppercase()));
         let ripe = age >= SHORT_TEXT_WAITS || age >= SETTLES_IN && draft.chars().count() >= least_length;
@@ -98,4 +99,18 @@ fn is_delegated(call: &ToolCall) -> bool {
 /// Without the lines that become attachments.
 fn shown(text: &str) -> String {
     text.lines().filter(|line| !line.contains("MEDIA:")).collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_stops_before_a_secret_of_several_words() {
+        let secrets = Secrets::default();
+        secrets.add("correct horse battery");
+        let draft_began = Some(Instant::now() - SHORT_TEXT_WAITS);
+        let scene = Scene { draft: "It is correct horse bat".to_owned(), draft_began, ..Scene::default() };
+        assert_eq!(scene.draft(0, &secrets).unwrap(), "It is");
+    }
 }
