@@ -8,6 +8,7 @@ use rand::{Rng, SeedableRng};
 use strum::VariantArray;
 use tokio::time::sleep;
 
+use self::Death::{Recovering, Starting, Working};
 use super::Size;
 use super::actor::Lapse;
 use super::stage::{Stage, send_fault};
@@ -28,6 +29,19 @@ const OTHER_CALLS: [&[&str]; 3] = [
         "chat.delete",
         "users.conversations",
     ],
+];
+/// Series of deaths, which are shuffled. The longest can get a turn parked.
+const DEATHS: [&[Death]; 10] = [
+    &[Working],
+    &[Starting, Working],
+    &[Recovering, Working],
+    &[Working],
+    &[Starting, Recovering, Working],
+    &[Working],
+    &[Starting, Working],
+    &[Working],
+    &[Recovering, Recovering, Recovering, Recovering, Working],
+    &[Working],
 ];
 /// People wait a little while this many messages have not reached the model.
 const LONGEST_BACKLOG: usize = 150;
@@ -72,11 +86,12 @@ impl<'a> Storm<'a> {
 
     /// Begins and ends with a running gateway.
     pub async fn rage(mut self, size: &Size) {
-        let cycle = [Death::Working, Death::Starting, Death::Working, Death::Recovering, Death::Working];
-        let mut deaths: Vec<Death> = cycle.into_iter().cycle().take(size.kills).collect();
-        deaths[1..].shuffle(&mut self.random);
+        let deaths: Vec<Death> = DEATHS.into_iter().flatten().copied().cycle().take(size.kills).collect();
+        let mut series: Vec<&[Death]> = deaths.split_inclusive(|death| *death == Working).collect();
+        series[1..].shuffle(&mut self.random);
+        let deaths = series.concat();
         for (life, death) in deaths.iter().enumerate() {
-            let working = deaths[life..].iter().filter(|death| **death == Death::Working).count();
+            let working = deaths[life..].iter().filter(|death| **death == Working).count();
             let messages = size.messages.saturating_sub(self.stage.crowd.asked).div_ceil(working.max(1));
             self.live(life, *death, messages).await;
         }
@@ -92,7 +107,7 @@ impl<'a> Storm<'a> {
             );
             let death =
                 Death::VARIANTS.iter().find(|death| life % 2 == 0 && missing.contains(&death.to_string()));
-            self.live(life, death.copied().unwrap_or(Death::Working), 50).await;
+            self.live(life, death.copied().unwrap_or(Working), 50).await;
         }
     }
 
@@ -119,12 +134,12 @@ impl<'a> Storm<'a> {
         self.random = StdRng::seed_from_u64(self.seed.rotate_left(32) ^ life as u64);
         self.plant_faults();
         match death {
-            Death::Starting => sleep(self.start_up.mul_f64(self.random.random())).await,
-            Death::Recovering => {
+            Starting => sleep(self.start_up.mul_f64(self.random.random())).await,
+            Recovering => {
                 self.start_up().await;
                 self.pause(0..150).await;
             }
-            Death::Working => {
+            Working => {
                 self.start_up().await;
                 self.work(messages).await;
             }
@@ -133,7 +148,7 @@ impl<'a> Storm<'a> {
         self.stage.watch();
         // A start-up can be over sooner than the last.
         let death = match (self.stage.is_up, death) {
-            (true, Death::Starting) => Death::Recovering,
+            (true, Starting) => Recovering,
             _ => death,
         };
         self.stage.tally.add(death, 1);
