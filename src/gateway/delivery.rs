@@ -76,11 +76,12 @@ impl Gateway {
                     return Some(());
                 }
             };
-            let unused = delivery.replaces.take().filter(|old| *old != message);
+            let has_replaced = delivery.replaces.as_ref() == Some(&message);
+            let unused = delivery.replaces.take().filter(|_| !has_replaced);
             // Where nothing can be edited, a settled question stays as it was.
             delivery.parcel.removes.extend(unused.filter(|_| link.adapter.capabilities().edits));
             if index + 1 < parts.len() || !delivery.parcel.removes.is_empty() {
-                self.persistently(move |store| store.part_sent(id, &message)).await?;
+                self.persistently(move |store| store.part_sent(id, &message, has_replaced)).await?;
                 (delivery.parts_sent, delivery.begun, delivery.doubtful) =
                     (delivery.parts_sent + 1, false, false);
             } else {

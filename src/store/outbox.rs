@@ -126,10 +126,20 @@ impl Store {
     }
 
     /// If a power loss undoes this, the part counts as doubtful, which is the safe side.
-    pub(crate) fn part_sent(&self, id: ParcelId, message: &MessageId) -> Result<(), StoreError> {
+    ///
+    /// A message that the part `has_replaced` is forgotten, or a restart would remove it as unused.
+    pub(crate) fn part_sent(
+        &self,
+        id: ParcelId,
+        message: &MessageId,
+        has_replaced: bool,
+    ) -> Result<(), StoreError> {
         let sql = "UPDATE outbox SET parts_sent = parts_sent + 1, message_id = ?, begun = 0, doubtful = 0,
-                       error = NULL, not_before = NULL WHERE id = ?";
-        self.database.write(Commit::Unsynced, |db| db.run(sql, params![message.as_str(), id.0]).map(drop))
+                       error = NULL, not_before = NULL,
+                       parcel = iif(?, json_set(parcel, '$.replaces', NULL), parcel) WHERE id = ?";
+        self.database.write(Commit::Unsynced, |db| {
+            db.run(sql, params![message.as_str(), has_replaced, id.0]).map(drop)
+        })
     }
 
     /// As [`Self::part_sent`], for the last thing that a parcel does.
