@@ -112,6 +112,21 @@ async fn an_unconfirmed_send_is_not_taken_for_an_earlier_one_with_the_same_text(
 }
 
 #[tokio::test]
+async fn an_earlier_send_with_the_same_text_is_still_known_after_a_crash() {
+    let (mut world, sms, ada) = start().await;
+    ada.chats("Same").await;
+    sms.inject(Fault::Stall.on("create").times(1));
+    ada.says("Same");
+    sms.failed("create", 1).await;
+
+    world.daemon.kill().await;
+    world.home.database().execute("UPDATE outbox SET created_at = created_at - 600000", []).unwrap();
+    world.connect().await;
+
+    ada.hears("echo: Same").await;
+}
+
+#[tokio::test]
 async fn catching_up_reads_every_page_but_no_old_history_and_no_strangers_file() {
     let (mut world, sms, ada) = stopped().await;
     ada.says("Old history");

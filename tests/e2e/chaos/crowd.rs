@@ -85,6 +85,7 @@ pub struct Crowd {
     /// One on each platform, for jobs and alarms.
     pub offices: Vec<Chat>,
     pub asked: usize,
+    draws: usize,
 }
 
 impl Crowd {
@@ -104,8 +105,11 @@ impl Crowd {
 
     /// Often one person says the same kind of thing several times in a row. Returns how many things.
     pub fn someone_speaks(&mut self, random: &mut impl Rng) -> usize {
-        let (chat, kind) =
-            (random.random_range(0..self.chats.len()), MIX.choose_weighted(random, |it| it.1).unwrap().0);
+        let (chat, drawn) =
+            (random.random_range(0..self.chats.len()), MIX.choose_weighted(random, |it| it.1).unwrap());
+        // Even the shortest run has every kind.
+        let (kind, _) = *MIX.get(self.draws).unwrap_or(drawn);
+        self.draws += 1;
         let times = *[1, 1, 1, 1, 2, 3].choose(random).unwrap();
         (0..times).for_each(|_| self.speak(chat, kind));
         times

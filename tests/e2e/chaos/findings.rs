@@ -1,7 +1,30 @@
-//! Faults that chaos has brought out, each on its own.
+//! Rare cases that a chaos run meets only by luck, each on its own.
+
+use rustix::process::Signal;
+use serde_json::json;
 
 use super::process::{Process, log_path};
-use crate::harness::{ADA, Discord, Fault, Platform, Reply, Slack, World, discord, slack};
+use crate::harness::model::Hold;
+use crate::harness::{ADA, Discord, Fault, Platform, Reply, Slack, Words, World, discord, slack};
+
+#[tokio::test]
+async fn a_part_that_was_written_over_its_preview_stays_after_a_crash() {
+    let mut world = World::start_with(json!({"streaming.enabled": true})).await;
+    let (ada, hold) = (world.telegram.dm(ADA), Hold::default());
+    let rest = format!("{}The end.", "More words. ".repeat(500));
+    world.model.will(Reply::Halting("The start of a long answer. ", hold.clone(), rest));
+    ada.asks("Take your time").await.has("▍");
+    world.telegram.inject(Fault::Stall.on("sendMessage").times(1));
+    hold.release();
+    world.telegram.failed("sendMessage", 1).await;
+
+    world.daemon.kill().await;
+    world.daemon.start().await;
+
+    ada.hears_up_to("The end.").await;
+    ada.chats("Thanks").await;
+    ada.screen()[0].has("The start").lacks("▍");
+}
 
 #[tokio::test]
 async fn discord_does_not_take_an_identical_earlier_reply_for_an_unconfirmed_one() {
@@ -55,7 +78,8 @@ async fn slack_reads_back_only_the_end_of_a_thread() {
     ada.asks("@pbot first").await;
     ada.asks("second").await;
 
-    assert!(slack.calls("conversations.replies").iter().all(|call| call.params["oldest"].is_string()));
+    let reads = slack.calls("conversations.replies");
+    assert!(!reads.is_empty() && reads.iter().all(|call| call.params["oldest"].is_string()), "{reads:?}");
 }
 
 #[tokio::test]
@@ -72,4 +96,13 @@ async fn a_limit_on_the_size_of_files_is_a_full_disk() {
     gateway.limit_files(None);
 
     ada.hears_up_to("echo: Unstored").await;
+}
+
+#[tokio::test]
+async fn the_signal_of_that_limit_does_not_end_the_gateway() {
+    let mut world = World::start().await;
+
+    world.daemon.signal(Signal::XFSZ);
+
+    world.telegram.dm(ADA).chats("Still there?").await;
 }

@@ -27,22 +27,30 @@ struct Size {
 
 #[tokio::test]
 async fn a_short_run() {
-    run("a_short_run", Size { messages: 240, kills: 10, private_chats: 3 }).await;
+    run(
+        "cargo test --workspace --test e2e chaos::a_short_run",
+        Size { messages: 240, kills: 10, private_chats: 3 },
+    )
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "takes minutes"]
 async fn the_full_run() {
     let (messages, kills) = (variable("CHAOS_MESSAGES", 10_000), variable("CHAOS_KILLS", 200));
-    run("the_full_run -- --ignored", Size { messages, kills, private_chats: 15 }).await;
+    let command = "cargo test --release --workspace --test e2e chaos::the_full_run -- --ignored";
+    run(
+        &format!("CHAOS_MESSAGES={messages} CHAOS_KILLS={kills} {command}"),
+        Size { messages, kills, private_chats: 15 },
+    )
+    .await;
 }
 
-async fn run(test: &str, size: Size) {
+async fn run(command: &str, size: Size) {
     let (seed, began) = (variable("CHAOS_SEED", 1), Instant::now());
     // Dropped last, so that its words end the output of any failure.
     let _advice = OnFailure(format!(
-        "The seed was {seed}, and the gateway's log is {}. To repeat the run, at the same size:\n\
-         CHAOS_SEED={seed} cargo test --workspace --test e2e chaos::{test}",
+        "The seed was {seed}, and the gateway's log is {}. To repeat the run:\nCHAOS_SEED={seed} {command}",
         process::log_path(seed, size.kills).display()
     ));
     let mut stage = Stage::build(seed, &size).await;
@@ -57,6 +65,7 @@ async fn run(test: &str, size: Size) {
     let figures = stage.settle().await;
     stage.close().await;
     println!("Seed {seed}, {:.0?}\n{figures}{}", began.elapsed(), stage.tally);
+    assert!(figures.of("messages: answered") * 10 >= stage.crowd.asked * 9, "too much was only explained");
 }
 
 fn variable<T: std::str::FromStr>(name: &str, default: T) -> T {

@@ -19,6 +19,7 @@ use crate::harness::{DEADLINE, Discord, Fault, Platform, Slack, World, eventuall
 
 /// How Telegram answers a repeat of an edit or a deletion that had taken effect.
 const HARMLESS: [&str; 2] = ["message is not modified", "message to delete not found"];
+pub const LATE_READ_BACK: &str = "discord: read-backs past the nonce's time";
 
 pub struct Stage {
     pub process: Process,
@@ -142,7 +143,7 @@ impl Stage {
         match method.as_str() {
             "getMe" => self.is_up = true,
             "get_bot_gateway" => self.identifies += 1,
-            "get_my_user" => self.tally.add("discord: read-backs past the nonce's time", 1),
+            "get_my_user" => self.tally.add(LATE_READ_BACK, 1),
             "editMessageText" | "update_message" | "chat.update" => {
                 self.tally.add(format!("{}: edits of previews", facts.name), 1)
             }

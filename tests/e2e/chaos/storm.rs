@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use self::Death::{Recovering, Starting, Working};
 use super::Size;
 use super::actor::Lapse;
-use super::stage::{Stage, send_fault};
+use super::stage::{LATE_READ_BACK, Stage, send_fault};
 use crate::harness::Fault;
 use crate::harness::discord::Hangup;
 
@@ -47,7 +47,6 @@ const DEATHS: [&[Death]; 10] = [
 const LONGEST_BACKLOG: usize = 150;
 /// A run goes on for at most this many more lives, until every kind of fault has hit.
 const SPARE_LIVES: usize = 60;
-const LATE_READ_BACK: &str = "discord: read-backs past the nonce's time";
 
 #[derive(Clone, Copy, PartialEq, strum::Display, VariantArray)]
 enum Death {

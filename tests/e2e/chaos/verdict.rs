@@ -163,7 +163,10 @@ impl Judge<'_> {
                 .collect();
             if later.is_empty() {
                 let around = &screen[position.saturating_sub(3)..screen.len().min(position + 4)];
-                let around: Vec<String> = around.iter().map(|post| format!("{:.32}", post.markup)).collect();
+                let brief = |post: &Shown| {
+                    format!("{}{:.24}", if post.is_marked { "marked: " } else { "" }, post.words.join(" "))
+                };
+                let around: Vec<String> = around.iter().map(brief).collect();
                 let due = next(*readings.keys().last().unwrap());
                 return Err(format!(
                     "{due} was due, but {:.200} came, amid {around:?}",

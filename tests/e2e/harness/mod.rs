@@ -33,7 +33,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub use browser::Browser;
-pub use chat::{ADA, BOB, EVE, Person, Place, Post, User};
+pub use chat::{ADA, BOB, EVE, Person, Post, User};
 pub use daemon::{Daemon, Output};
 pub use dingtalk::DingTalk;
 pub use discord::Discord;
