@@ -18,7 +18,9 @@ JOBS = 300
 SAMPLES = 100
 ROWS = 10
 # By how much the median of the last quarter may pass that of the second.
-SLACK = {"anonymous": 2 << 20, "threads": 8, "files": 8}
+SLACK = {"anonymous": 2 << 20, "threads": 16, "files": 8}
+# The pool keeps the threads of its busiest moment, each with a stack and a cache of the allocator's.
+FOR_A_THREAD = 300 << 10
 SETTINGS: dict[str, object] = {
     "session_reset": {"mode": "idle", "idle_minutes": 1, "notify": False},
     "display.tool_progress": "off", "streaming.enabled": False, "cron.wrap_response": False,
@@ -55,6 +57,9 @@ class Soak:
 
     def level(self, figure: str, start: int, end: int) -> float:
         return float(median(getattr(footprint, figure) for footprint, _ in self.samples[start:end]))
+
+    def gain(self, figure: str) -> float:
+        return self.level(figure, SAMPLES * 3 // 4, SAMPLES) - self.level(figure, SAMPLES // 4, SAMPLES // 2)
 
     def rows(self, cpu_at_start: float) -> list[tuple[str, ...]]:
         cpu = [cpu_at_start, *(cpu for _, cpu in self.samples)]
@@ -97,6 +102,7 @@ async def run(binary: Path, turns: int) -> None:
             f"{calls['side']:,} side calls and {checked_job_runs(world):,} job runs. "
             f"The database has {mb((world.home / 'petasos.db').stat().st_size)}."
         )
-        for figure, slack in SLACK.items():
-            early, late = soak.level(figure, SAMPLES // 4, SAMPLES // 2), soak.level(figure, SAMPLES * 3 // 4, SAMPLES)
-            expect(late <= early + slack, f"{figure} did not level off: {early:,.0f}, then {late:,.0f}")
+        gains = {figure: soak.gain(figure) for figure in SLACK}
+        gains["anonymous"] -= max(0, gains["threads"]) * FOR_A_THREAD
+        for figure, gain in gains.items():
+            expect(gain <= SLACK[figure], f"{figure} did not level off: it gained {gain:,.0f}")

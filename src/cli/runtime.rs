@@ -19,6 +19,7 @@ pub(super) fn build(most_turns: u32) -> Result<Runtime, Failure> {
     // Deprecated for lacking post-quantum key exchange; the alternative needs a C toolchain and megabytes.
     #[allow(deprecated)]
     rustls::crypto::ring::default_provider().install_default().ok();
+    share_one_heap();
     // Workers only move bytes, and each further one is woken to look for work. Turns have their own threads.
     let workers = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, 4);
     Builder::new_multi_thread()
@@ -28,6 +29,16 @@ pub(super) fn build(most_turns: u32) -> Result<Runtime, Failure> {
         .enable_all()
         .build()
         .map_err(failed)
+}
+
+/// glibc would give the threads eight heaps for each core, and under steady load each keeps its own gaps.
+fn share_one_heap() {
+    // SAFETY: it only sets a limit, under the allocator's own lock.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }
 
 /// A thread ends when it has been idle for a while, and glibc would keep what the busy time freed.
