@@ -49,7 +49,7 @@ async def measure(binary: Path, messages: int, mode: str) -> tuple[list[str], in
         expect(stored == messages // 2 // BATCH * BATCH * 2, f"the inbox knows of {stored} messages")
         flooder.says("/stop")
         heard = await flooder.starts_anew()
-        notices = sum("Too many messages" in text for text in heard)
+        notices = sum("did not take" in text for text in heard)
         expect(bool(notices) == bool(refused), f"{notices} notices for {refused} refused messages")
         await flooder.asks()
 

@@ -26,6 +26,7 @@ impl Upkeep {
         // First, since it needs no room on a full disk, and makes some.
         let files = self.files.sweep(Utc::now());
         store.forget_old_receipts()?;
+        store.forget_old_runs()?;
         let sessions =
             self.session_days.map_or(Ok(0), |days| store.prune_sessions(Stale { days, source: None }))?;
         if files + sessions > 0 {

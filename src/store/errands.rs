@@ -47,6 +47,8 @@ pub(super) fn finish(
     run: Option<&RunEnd>,
 ) -> Result<(), StoreError> {
     db.run("DELETE FROM routes WHERE session_id = ?", [turn.session.id.as_str()])?;
+    // No later turn shares its prefix, and it is most of what a run stores.
+    db.run("DELETE FROM prompts WHERE session_id = ?", [turn.session.id.as_str()])?;
     let post = if errand.mirrored { chats::post_unprompted } else { outbox::post };
     let sent: Vec<ParcelId> = parcels.iter().map(|parcel| post(db, parcel)).collect::<Result<_, _>>()?;
     run.map_or(Ok(()), |run| job_runs::end(db, turn, run, &sent))

@@ -70,7 +70,18 @@ pub(crate) enum Accepted {
 impl Store {
     /// Once this returns, the platform may be told that the letters arrived.
     pub(crate) fn accept(&self, arrivals: &[Arrival]) -> Result<Vec<Accepted>, StoreError> {
-        self.database.write(Commit::Synced, |db| arrivals.iter().map(|arrival| accept(db, arrival)).collect())
+        self.database.write(Commit::Synced, |db| {
+            let mut refused: Option<&Arrival> = None;
+            let each = arrivals.iter().map(|arrival| {
+                // Counting a full lane again for each letter of a flood would keep other chats from the writer.
+                let still_full = arrival.stops == Stops::Nothing
+                    && refused.is_some_and(|last| last.lane == arrival.lane && last.kind == arrival.kind);
+                let accepted = place(db, arrival, still_full)?;
+                refused = (accepted == Accepted::Refused).then_some(arrival);
+                Ok(accepted)
+            });
+            each.collect()
+        })
     }
 
     /// Closes a command, with its answer.
@@ -112,6 +123,10 @@ impl Store {
 }
 
 pub(super) fn accept(db: &Connection, arrival: &Arrival) -> Result<Accepted, StoreError> {
+    place(db, arrival, false)
+}
+
+fn place(db: &Connection, arrival: &Arrival, known_full: bool) -> Result<Accepted, StoreError> {
     let Arrival { account, event, lane, letter, stops, .. } = arrival;
     if db.count("SELECT count(*) FROM inbox WHERE account = ? AND event = ?", [account, event.as_str()])? > 0
     {
@@ -160,8 +175,8 @@ pub(super) fn accept(db: &Connection, arrival: &Arrival) -> Result<Accepted, Sto
         kind => kind,
     };
 
-    let refused =
-        kind != LetterKind::Urgent && waiting(db, lane, kind == LetterKind::Express)? >= MOST_WAITING;
+    let refused = kind != LetterKind::Urgent
+        && (known_full || waiting(db, lane, kind == LetterKind::Express)? >= MOST_WAITING);
     db.run(
         "INSERT INTO inbox (account, event, lane, scope, speaker, kind, attended, state, letter, received_at)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -226,16 +241,16 @@ fn waiting(db: &Connection, lane: &SessionKey, express: bool) -> Result<u32, Sto
 pub(super) fn unread(db: &Connection, turn: TurnId) -> Result<Vec<(LetterId, Letter)>, StoreError> {
     db.all(
         "SELECT inbox.id, letter FROM turns JOIN inbox USING (lane)
-         WHERE turns.id = ? AND letter IS NOT NULL AND (
+         WHERE turns.id = ?1 AND letter IS NOT NULL AND (
              inbox.state = 'taken' AND turn_id = turns.id
              OR inbox.state = 'waiting' AND kind = 'steer' AND inbox.speaker = turns.speaker AND NOT must_stop
                 AND scope = envelope ->> 'scope' AND inbox.due_at IS NULL
-                AND NOT EXISTS (
-                    SELECT 1 FROM inbox AS earlier
-                    WHERE earlier.lane = turns.lane AND earlier.letter IS NOT NULL AND earlier.id < inbox.id
-                      AND earlier.state = 'waiting'
-                      AND (earlier.kind = 'command' OR earlier.speaker = turns.speaker
-                           AND (earlier.kind = 'message' OR earlier.kind = 'steer' AND earlier.due_at IS NOT NULL))))
+                AND (inbox.id < (
+                    SELECT min(barrier.id) FROM turns AS own JOIN inbox AS barrier USING (lane)
+                    WHERE own.id = ?1 AND barrier.letter IS NOT NULL AND barrier.state = 'waiting'
+                      AND (barrier.kind = 'command' OR barrier.speaker = own.speaker
+                           AND (barrier.kind = 'message' OR barrier.kind = 'steer' AND barrier.due_at IS NOT NULL))
+                )) IS NOT false)
          ORDER BY inbox.id",
         [turn.0],
         |row| Ok((LetterId(row.get("id")?), row.json("letter")?)),

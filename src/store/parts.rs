@@ -151,7 +151,7 @@ pub(super) fn ripen(db: &Connection, lane: &SessionKey) -> Result<(), StoreError
 /// its question.
 pub(super) fn holds_up(db: &Connection, lane: &SessionKey) -> Result<bool, StoreError> {
     let sql = "SELECT count(*) FROM inbox WHERE lane = ?1 AND due_at IS NOT NULL AND letter IS NOT NULL AND (
-                   id IN (SELECT reply_id FROM questions JOIN turns ON turns.id = turn_id WHERE lane = ?1 AND NOT must_stop)
+                   id IN (SELECT reply_id FROM questions CROSS JOIN turns ON turns.id = turn_id WHERE lane = ?1 AND NOT must_stop)
                    OR NOT EXISTS (SELECT 1 FROM turns WHERE lane = ?1 AND state != 'ended')
                       AND id = (SELECT id FROM inbox WHERE lane = ?1 AND letter IS NOT NULL AND kind != 'express'
                                 ORDER BY kind != 'urgent', id LIMIT 1))";

@@ -168,8 +168,7 @@ impl Store {
     pub(crate) fn delete_session(&self, session: &Session) -> Result<(), StoreError> {
         self.database.write(Commit::Synced, |db| {
             self.ensure_idle(db, &session.id)?;
-            super::delegations::delete(db, &session.id)?;
-            db.run("DELETE FROM sessions WHERE id = ?", [session.id.as_str()]).map(drop)
+            delete(db, &session.id)
         })
     }
 
@@ -233,6 +232,12 @@ pub(super) fn start(db: &Connection, envelope: &Envelope, key: &SessionKey) -> R
     )?;
     route(db, &envelope.scope, key, &id)?;
     by_id(db, &id)
+}
+
+/// With its sub-agents' sessions.
+pub(super) fn delete(db: &Connection, session: &SessionId) -> Result<(), StoreError> {
+    super::delegations::delete(db, session)?;
+    db.run("DELETE FROM sessions WHERE id = ?", [session.as_str()]).map(drop)
 }
 
 /// Up to the message `last`, with the prompt and what features remember.

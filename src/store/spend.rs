@@ -102,7 +102,9 @@ pub(crate) enum By {
 pub(super) const SUMS: &str =
     "count(*), ifnull(sum(input), 0), ifnull(sum(cached_input), 0), ifnull(sum(output), 0),
                     iif(count(*), sum(usd), 0.0), count(*) - count(usd), ifnull(sum(estimated), 0)";
-const SINCE: &str = "FROM usage WHERE day >= ?1 AND (?2 IS NULL OR scope = ?2)";
+const DAILY_SUMS: &str =
+    "ifnull(sum(calls), 0), ifnull(sum(input), 0), ifnull(sum(cached_input), 0), ifnull(sum(output), 0),
+                          iif(count(*), sum(usd), 0.0), ifnull(sum(unpriced), 0), ifnull(sum(estimated), 0)";
 
 impl Store {
     /// For model calls that no step of a turn will store.
@@ -155,7 +157,8 @@ impl Store {
     }
 
     pub(crate) fn tally(&self, within: Within, since: NaiveDate) -> Result<Tally, StoreError> {
-        let sql = format!("SELECT {SUMS} {SINCE}");
+        let (sums, rows) = source(within, By::Day);
+        let sql = format!("SELECT {sums} {rows}");
         let tally =
             self.database.read(|db| db.one(&sql, params![since.to_string(), scope(within)], read_tally));
         tally.map(Option::unwrap_or_default)
@@ -170,8 +173,9 @@ impl Store {
         most: u32,
     ) -> Result<Vec<(String, Tally)>, StoreError> {
         let order = if by == By::Day { "day" } else { "sum(input + output)" };
+        let (sums, rows) = source(within, by);
         let sql = format!(
-            "SELECT {SUMS}, {by} {SINCE} AND {by} IS NOT NULL GROUP BY {by} ORDER BY {order} DESC LIMIT ?3"
+            "SELECT {sums}, {by} {rows} AND {by} IS NOT NULL GROUP BY {by} ORDER BY {order} DESC LIMIT ?3"
         );
         self.database.read(|db| {
             db.all(&sql, params![since.to_string(), scope(within), most], |row| {
@@ -186,6 +190,14 @@ impl Store {
         self.database
             .read(|db| db.one(&sql, [session.id.as_str()], read_tally))
             .map(Option::unwrap_or_default)
+    }
+}
+
+/// The columns of a [`Tally`], and the fewest rows that give them from day 1 on, in scope 2.
+fn source(within: Within, by: By) -> (&'static str, &'static str) {
+    match (within, by) {
+        (Within::AllScopes, By::Day) => (DAILY_SUMS, "FROM daily_usage WHERE day >= ?1 AND ?2 IS NULL"),
+        _ => (SUMS, "FROM usage WHERE day >= ?1 AND (?2 IS NULL OR scope = ?2)"),
     }
 }
 

@@ -37,6 +37,7 @@ mod doctor;
 mod editors;
 #[cfg(feature = "email")]
 mod email;
+mod endurance;
 mod exits;
 mod fakes;
 #[cfg(feature = "feishu")]

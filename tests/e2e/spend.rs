@@ -39,15 +39,18 @@ async fn each_person_sees_their_own_spending_and_an_owner_in_private_sees_all() 
     assert_eq!(report["by_chat"][1]["name"], "telegram:7102");
     world.cli(&["usage", "--by", "person"]).await.success().has("telegram:7101").has("$0.42");
 
-    world.home.database().execute("UPDATE usage SET day = '2020-01-01' WHERE input = 100", []).unwrap();
+    let long_ago =
+        "INSERT INTO usage (scope, speaker, session_id, model, input, cached_input, output, usd, day, at)
+                    VALUES ('owner', '', '', '', 100, 0, 10, 0.5, '2020-01-01', 0)";
+    world.home.database().execute(long_ago, []).unwrap();
     world
         .cli(&["status"])
         .await
         .success()
-        .has("Month     1,010 tokens, cost $0.30")
-        .has("In all    1,120 tokens, cost $0.42");
-    assert_eq!(world.status().await["spend"]["today"]["cost_usd"], 0.3);
-    world.daemon.get("/metrics").await.1.has("cost_usd_total 0.42").has("{price=\"known\"} 2");
+        .has("Month     1,120 tokens, cost $0.42")
+        .has("In all    1,230 tokens, cost $0.92");
+    assert_eq!(world.status().await["spend"]["today"]["cost_usd"], 0.42);
+    world.daemon.get("/metrics").await.1.has("cost_usd_total 0.9").has("{price=\"known\"} 3");
 }
 
 #[tokio::test]

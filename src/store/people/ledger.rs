@@ -98,6 +98,7 @@ pub(super) const TABLES: &[(&str, Holds)] = &[
     ("account_notes", Nothing),
     // Only ids and digests, of the owner's scope.
     ("api_requests", Nothing),
+    ("daily_usage", Nothing),
     ("home_values", Nothing),
     // Only digests, which stop another import from bringing an erased person back.
     ("import_marks", Nothing),

@@ -45,10 +45,16 @@ impl Store {
 
     /// Each once, under its latest name.
     pub(crate) fn accounts_seen(&self) -> Result<Vec<Seen>, StoreError> {
+        // `speakers` steps through the index from one person to the next, past all their turns.
         let sql = "
+            WITH RECURSIVE
+                spoken AS NOT MATERIALIZED (SELECT id, speaker FROM turns WHERE envelope ->> 'errand' IS NULL),
+                speakers (who) AS (
+                    SELECT min(speaker) FROM spoken
+                    UNION ALL SELECT (SELECT min(speaker) FROM spoken WHERE speaker > who) FROM speakers WHERE who IS NOT NULL)
             SELECT handle, name, nullif(max(at), 0) AS at FROM (
                 SELECT speaker AS handle, envelope ->> '$.speaker.name' AS name, started_at AS at FROM turns
-                    WHERE id IN (SELECT max(id) FROM turns WHERE envelope ->> 'errand' IS NULL GROUP BY speaker)
+                    WHERE id IN (SELECT (SELECT max(id) FROM spoken WHERE speaker = who) FROM speakers)
                 UNION ALL SELECT platform || ':' || user_id, user_name, approved_at FROM pairings WHERE role IS NOT NULL
                 UNION ALL SELECT account, name, first_seen FROM chats WHERE account IS NOT NULL
                 UNION ALL SELECT DISTINCT substr(scope, 8), NULL, 0 FROM sessions WHERE scope GLOB 'person:*'
