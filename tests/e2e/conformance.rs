@@ -2,6 +2,7 @@
 //! what the platform's connector declares.
 
 mod chatting;
+mod largest_files;
 mod operating;
 mod table;
 
@@ -61,6 +62,14 @@ macro_rules! checks {
             let platform = super::Subject::join::<super::harness::$fake>(&mut world, $connector).await;
             super::$group::$check(&mut world, &platform).await;
         })*
+
+        #[tokio::test]
+        #[ignore = "moves files of up to 100 MiB"]
+        async fn files_at_and_past_the_limits() {
+            let mut world = super::World::stopped().await;
+            let platform = super::Subject::join::<super::harness::$fake>(&mut world, $connector).await;
+            super::largest_files::at_and_past_the_limits(&mut world, &platform).await;
+        }
     };
 }
 

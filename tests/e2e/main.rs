@@ -51,6 +51,7 @@ mod import;
 mod installing_skills;
 mod layout;
 mod library;
+mod limits;
 mod live;
 mod logs;
 #[cfg(feature = "matrix")]

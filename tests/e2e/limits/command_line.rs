@@ -1,0 +1,152 @@
+//! Arguments and input of the subcommands.
+
+use std::fs::File;
+
+use super::{KIB, MIB, edge, letters, nested, numbered, padded, run, write};
+use crate::harness::{ADA, Reply, World, in_time};
+
+#[tokio::test]
+async fn arguments() {
+    let world = World::stopped().await;
+    world.telegram.dm(ADA);
+    let number: fn(usize) -> String = |n| n.to_string();
+    // `_` stands for the argument.
+    type Row = (&'static str, usize, &'static str, fn(usize) -> String);
+    let rows: [Row; 15] = [
+        ("cron create 30m _", 20_000, "at most 20000 characters*in a file", |n| "é".repeat(n)),
+        ("cron create 30m Rest --model _", 1000, "at most 1000 characters", |n| "é".repeat(n)),
+        ("cron create 30m Rest --skill _", 20, "at most 20 entries", |n| {
+            numbered(n, |n| format!("s{n}")).join(",")
+        }),
+        ("cron next _", 400, "at most 400 characters", |n| format!("every{}2h", " ".repeat(n - 7))),
+        ("cron next _", 9999, "exit 2", |n| format!("{n}-01-01T00:00:00")),
+        ("cron next 30m -n _", 100_000, "exit 2*100000", number),
+        ("usage --days _", 3660, "exit 2*3660", number),
+        ("sessions search tide --limit _", 10_000, "exit 2*10000", number),
+        ("send -t telegram:7101 Hello --timeout _", 86_400, "exit 2*86400", number),
+        ("send Hello -t _", 20, "1 to 20 targets", |n| vec!["telegram:7101"; n].join(",")),
+        ("profile create _", 64, "64", letters),
+        ("webhook subscribe _", 64, "64", letters),
+        ("mcp add _ --command true", 64, "64", letters),
+        ("slack manifest --name _", 35, "1 to 35 characters", letters),
+        ("chat -q Hello --max-turns _", 100_000, "exit 2*100000", number),
+    ];
+    for (line, limit, refusal, argument) in rows {
+        edge(limit, "exit 0", refusal, async |n| {
+            let argument = argument(n);
+            let words: Vec<_> =
+                line.split(' ').map(|word| if word == "_" { &argument } else { word }).collect();
+            let output = world.cli(&words).await;
+            format!("exit {}: {}", output.code.unwrap(), output.stderr)
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "sends 64 messages"]
+async fn the_text_of_a_send() {
+    let world = World::stopped().await;
+    world.telegram.dm(ADA);
+    edge(256 * KIB, "exit 0", "exit 2*256 KiB", async |n| {
+        write(&world, "note.txt", &"tide ".repeat(n)[..n]);
+        run(&world, &["send", "-t", "telegram:7101", "-f", "note.txt"]).await
+    })
+    .await;
+}
+
+/// Both streams of a run with this on stdin.
+async fn piped(world: &World, arguments: &[&str], input: String) -> String {
+    write(world, "input", input);
+    world.model.otherwise(|_| Reply::say("Read."));
+    let mut command = tokio::process::Command::from(world.daemon.command(arguments));
+    command.stdin(File::open(world.daemon.current_folder().join("input")).unwrap());
+    let output = in_time("the end of the run", command.kill_on_drop(true).output()).await.unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[tokio::test]
+async fn prompts_on_stdin() {
+    let world = World::stopped().await;
+    for (arguments, limit, refusal) in
+        [(&["-z", "-"][..], 4 * MIB, "4 MiB*as a file"), (&["chat"], MIB, "1 MiB*as a file")]
+    {
+        // With wide letters, the limit falls inside one.
+        edge(limit, "Read.", refusal, async |n| piped(&world, arguments, "é".repeat(n.div_ceil(2))).await)
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn files_in_the_terminal_chat() {
+    let world = World::stopped().await;
+    let attach = async |count: usize, size: usize| {
+        File::create(world.daemon.current_folder().join("a.bin")).unwrap().set_len(size as u64).unwrap();
+        piped(&world, &["chat"], "/image a.bin\n".repeat(count) + "Look\n").await
+    };
+    edge(10, "Read.", "at most 10 files", async |n| attach(n, 1).await).await;
+    edge(100_000_000, "Read.", "larger than 100 MB", async |n| attach(1, n).await).await;
+}
+
+#[tokio::test]
+#[ignore = "reads 64 MiB"]
+async fn a_json_file_to_import() {
+    let world = World::stopped().await;
+    write(&world, ".hermes/SOUL.md", "Be kind.");
+    edge(64 * MIB, "exit 0", "jobs.json*at most 64 MiB", async |n| {
+        write(&world, ".hermes/cron/jobs.json", " ".repeat(n - 2) + "[]");
+        run(&world, &["import", "hermes", "--dry-run"]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn batches() {
+    let world = World::stopped().await;
+    fn line(length: usize) -> String {
+        padded(r#"{"prompt": "Hello", "note": ""#, length - 2) + "\"}"
+    }
+    type Row = (usize, &'static str, fn(usize) -> String);
+    let rows: [Row; 2] = [
+        (4 * MIB, "line 1*longer than 4 MiB", |n| line(n) + "\r\n"),
+        (64, "line 1*more than 64 levels", |n| {
+            format!(r#"{{"prompt": "Hello", "note": {}}}"#, nested(n - 1))
+        }),
+    ];
+    for (number, (limit, refusal, content)) in rows.into_iter().enumerate() {
+        edge(limit, "Completed 1 of 1", refusal, async |n| {
+            write(&world, "in.jsonl", content(n));
+            run(&world, &["batch", "in.jsonl", "-o", &format!("out-{number}-{n}")]).await
+        })
+        .await;
+    }
+    write(&world, "in.jsonl", line(40));
+    edge(256, "exit 0", "exit 2*256", async |n| {
+        run(&world, &["batch", "in.jsonl", "-j", &n.to_string()]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "reads a million prompts twice"]
+async fn a_batch_of_a_million() {
+    let world = World::stopped().await;
+    world.model.otherwise(|_| Reply::error(500, "Down"));
+    world.home.set("agent.api_max_retries", 1);
+    edge(1_000_000, "5 prompts in a row", "exit 2*1,000,000 prompts*split", async |n| {
+        write(&world, "in.jsonl", numbered(n, |n| format!("{{\"prompt\": \"{n}\"}}\n")).concat());
+        run(&world, &["batch", "in.jsonl", "-o", &format!("out-{n}")]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "reads 4 MiB byte by byte"]
+async fn a_batch_as_one_array() {
+    let world = World::stopped().await;
+    edge(4 * MIB, "Completed 1 of 1", "longer than 4 MiB", async |n| {
+        write(&world, "in.json", padded(r#"[{"prompt": "Hello", "note": ""#, n - 2) + "\"}]");
+        run(&world, &["batch", "in.json", "-o", &format!("out-{n}")]).await
+    })
+    .await;
+}

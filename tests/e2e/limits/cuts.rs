@@ -1,0 +1,115 @@
+//! Limits that cut or leave out, and refuse nothing.
+
+use serde_json::json;
+
+use super::{KIB, afresh, call, edge, letters, numbered, padded, run};
+use crate::harness::{ADA, BOB, EVE, Reply, Words, World};
+
+#[tokio::test]
+async fn in_a_chat() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    ada.chats("Hello").await;
+    edge(100, "qq", "q…", async |n| ada.asks(&format!("/title {}", letters(n))).await.text).await;
+
+    let depth_shown = async |depth: usize| {
+        world.model.will_say(&numbered(depth, |level| format!("{}- Level\n", "  ".repeat(level))).concat());
+        let answer = ada.asks("Go").await.text;
+        assert_eq!(answer.matches("Level").count(), depth);
+        answer.lines().last().unwrap().chars().take_while(|sign| sign.is_whitespace()).count()
+    };
+    // Past the limit, an item stands under the text of the last level.
+    let (at, past, far) = (depth_shown(8).await, depth_shown(9).await, depth_shown(12).await);
+    assert!(at < past && past == far, "{at} {past} {far}");
+}
+
+#[tokio::test]
+async fn the_size_of_a_groups_talk() {
+    let world = World::start().await;
+    let heard = async |remarks: &[String]| {
+        remarks.iter().for_each(|remark| _ = world.telegram.group(BOB).says(remark));
+        world.telegram.group(ADA).asks("@pbot well?").await;
+        world.model.last_request().texts("user").pop().unwrap()
+    };
+    world.model.otherwise(|_| Reply::say("Read."));
+
+    edge(4000, "qq", "q…", async |n| heard(&[letters(n)]).await).await;
+    heard(&["First", "Second", "Third"].map(|mark| padded(mark, 2700)))
+        .await
+        .has("Second")
+        .has("Third")
+        .lacks("First");
+}
+
+#[tokio::test]
+async fn a_guests_files_in_one_message() {
+    let mut world = World::stopped().await;
+    world.home.set_env("TELEGRAM_ALLOW_ALL_USERS", "true");
+    world.daemon.start().await;
+    let eve = world.telegram.dm(EVE);
+    world.model.will_say("Read.");
+    for mark in ["First", "Second", "Third"] {
+        let mut fields = world.telegram.media("document", padded(mark, 34_000).as_bytes(), "");
+        fields["media_group_id"] = "notes".into();
+        world.telegram.message(EVE, eve.place, fields);
+    }
+    eve.hears_up_to("Read.").await;
+    let message = world.model.last_request().said().concat();
+    assert_eq!(message.has("Second").lacks("Third").matches("Attached").count(), 3);
+}
+
+#[tokio::test]
+async fn what_the_cheap_model_gets() {
+    let routing = json!({"enabled": true, "cheap_model": {"model": "cheap"}});
+    let world = World::start_with(json!({"smart_model_routing": routing})).await;
+    let model_for = async |text: String| {
+        world.telegram.dm(ADA).asks(&text).await;
+        world.model.last_request().body["model"].to_string()
+    };
+    edge(160, "cheap", "scripted", async |n| model_for(letters(n)).await).await;
+    edge(28, "cheap", "scripted", async |n| model_for(vec!["la"; n].join(" ")).await).await;
+}
+
+#[tokio::test]
+async fn in_the_file_tools() {
+    let world = World::start().await;
+    let search = async |context: usize| {
+        call(&world, "search_files", json!({"pattern": "Line 100$", "context": context})).await
+    };
+
+    edge(500, "Line 499", "continue with offset=501", async |n| {
+        world.home.write("workspace/lines", numbered(n, |n| format!("Line {n}\n")).concat());
+        call(&world, "read_file", json!({"path": "lines"})).await
+    })
+    .await;
+    assert_eq!((search(10).await.lines().count(), search(11).await.lines().count()), (21, 21));
+    edge(64 * KIB, "no matches", "Line 100", async |n| {
+        world.home.write("workspace/.gitignore", padded("#", n - "\nlines".len()) + "\nlines");
+        search(0).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn in_the_prompt() {
+    let world = World::start().await;
+    edge(22_200, "qq", "q…", async |n| {
+        world.home.write("memories/MEMORY.md", letters(n));
+        afresh(&world).await;
+        world.model.last_request().system()
+    })
+    .await;
+    edge(1024, "qq", "q…", async |n| {
+        world.home.write("skills/tea/SKILL.md", format!("---\ndescription: {}\n---\nBoil.", letters(n)));
+        run(&world, &["skills", "list", "--json"]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "looks for 500 near names"]
+async fn warnings_about_settings() {
+    let world = World::stopped().await;
+    world.home.append("config.yaml", &numbered(501, |n| format!("odd{n}: 1\n")).concat());
+    assert_eq!(run(&world, &["config", "check"]).await.has("exit 0").matches("warning:").count(), 500);
+}

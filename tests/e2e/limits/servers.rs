@@ -1,0 +1,146 @@
+//! What web sites, search services and MCP servers can answer.
+
+use axum::extract::Path;
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::{KIB, call, call_bridged, edge, letters, numbered, padded};
+use crate::harness::{Words, World, serve};
+
+#[tokio::test]
+async fn web_sites() {
+    let hop = async |Path(left): Path<usize>| match left {
+        0 => "Arrived".into_response(),
+        _ => Redirect::temporary(&format!("/hops/{}", left - 1)).into_response(),
+    };
+    let sized = async |Path(size): Path<usize>| letters(size);
+    let site = &serve(Router::new().route("/hops/{left}", get(hop)).route("/size/{size}", get(sized))).await;
+    let world = World::start_with(json!({"security.allow_private_urls": true})).await;
+    let read = async |urls: Vec<String>| call(&world, "web_extract", json!({"urls": urls})).await;
+
+    edge(5, "Arrived", "1 to 5 URLs", async |n| read(vec![format!("{site}/hops/0"); n]).await).await;
+    edge(8192, "Arrived", "at most 8192 bytes", async |n| {
+        read(vec![padded(&format!("{site}/hops/0?"), n)]).await
+    })
+    .await;
+    for (path, limit, works, refusal) in [
+        ("hops", 10, "Arrived", "more than 10 redirects"),
+        ("size", 15_000, "qq", "call again with offset 15000"),
+    ] {
+        edge(limit, works, refusal, async |n| read(vec![format!("{site}/{path}/{n}")]).await).await;
+    }
+    let heading = format!("URL: {site}/size/32000\n\n").len();
+    edge(32_000, "qq", "read_file", async |n| {
+        call(
+            &world,
+            "web_extract",
+            json!({"urls": [format!("{site}/size/{}", n - heading)], "char_limit": n}),
+        )
+        .await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "waits 45 s"]
+async fn a_site_that_never_answers() {
+    let site = serve(Router::new().fallback(std::future::pending::<()>)).await;
+    let world = World::start_with(json!({"security.allow_private_urls": true})).await;
+    call(&world, "web_extract", json!({"urls": [site]})).await.has("within 45 s");
+}
+
+#[tokio::test]
+async fn a_search_service() {
+    // A query that is a number gives the answer's size.
+    let search = async |query: axum::extract::Query<std::collections::HashMap<String, String>>| {
+        let found =
+            json!({"results": [{"title": "Tides", "url": "https://a.test", "content": "Moon"}]}).to_string();
+        " ".repeat(query["q"].parse().map_or(0, |size: usize| size - found.len())) + &found
+    };
+    let mut world = World::stopped().await;
+    world.home.set_env("SEARXNG_URL", &serve(Router::new().fallback(search)).await);
+    world.daemon.start().await;
+    let search = async |query: String| call(&world, "web_search", json!({"query": query})).await;
+
+    edge(400, "Tides", "1 to 400 characters", async |n| search("é".repeat(n)).await).await;
+    edge(4_000_000, "Tides", "4 MB", async |n| search(n.to_string()).await).await;
+}
+
+/// The log of a gateway whose MCP server has these pages of tools, and what a call of the last gives.
+async fn with_mcp_server(pages: Vec<Vec<Value>>, content: Vec<Value>) -> String {
+    let last = format!("mcp__big__{}", pages.concat().last().unwrap()["name"].as_str().unwrap());
+    let pages = std::sync::Arc::new(pages);
+    let answer = async move |Json(request): Json<Value>| {
+        let page = request["params"]["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+        let result = match request["method"].as_str().unwrap() {
+            "initialize" => json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "big", "version": "1"},
+            }),
+            "tools/list" => {
+                json!({"tools": pages[page], "nextCursor": pages.get(page + 1).map(|_| (page + 1).to_string())})
+            }
+            "tools/call" => json!({"content": content}),
+            _ => return axum::http::StatusCode::ACCEPTED.into_response(),
+        };
+        Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).into_response()
+    };
+    let url = serve(Router::new().route("/", post(answer))).await;
+    let world = World::start_with(json!({"mcp_servers.big.url": url})).await;
+    world.daemon.logs("MCP server big").await;
+    call_bridged(&world, &last, json!({})).await + &world.daemon.log()
+}
+
+fn tool(name: &str) -> Value {
+    json!({"name": name, "inputSchema": {"type": "object"}})
+}
+
+#[tokio::test]
+async fn mcp_servers() {
+    let offering =
+        async |pages| with_mcp_server(pages, vec![json!({"type": "text", "text": "It ran"})]).await;
+
+    edge(1000, "It ran", "only 1000 tools*tools.include", async |n| {
+        offering(vec![numbered(n, |n| tool(&format!("t{n:04}")))]).await
+    })
+    .await;
+    edge(128, "It ran", "128 KiB", async |n| {
+        let schema = json!({"type": "object", "properties": {"a": {"type": "string", "enum": [letters(n * KIB - 500)]}}});
+        offering(vec![vec![json!({"name": "a", "inputSchema": schema})]]).await
+    })
+    .await;
+    for (length, is_offered) in [(256, true), (257, false)] {
+        let log = offering(vec![vec![tool(&letters(length)), tool("a")]]).await;
+        assert_eq!((log.mentions("with 2 tools"), log.mentions("256 bytes")), (is_offered, !is_offered));
+    }
+    edge(20, ".png", "limit is 20 files", async |n| {
+        let image = json!({"type": "image", "mimeType": "image/png", "data": "VGVh"});
+        with_mcp_server(vec![vec![tool("a")]], vec![image; n]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "fetches 2,000 pages"]
+async fn an_mcp_servers_pages() {
+    edge(1000, "It ran", "limit of 1000 pages", async |n| {
+        let pages = numbered(n, |n| vec![tool(&format!("t{n}"))]);
+        with_mcp_server(pages, vec![json!({"type": "text", "text": "It ran"})]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "reads 20 MB"]
+async fn the_largest_download() {
+    let site =
+        serve(Router::new().route("/{size}", get(async |Path(size): Path<usize>| letters(size)))).await;
+    let world = World::start_with(json!({"security.allow_private_urls": true})).await;
+    edge(20_000_000, "qq", "larger than*20 MB", async |n| {
+        call(&world, "web_extract", json!({"urls": [format!("{site}/{n}")]})).await
+    })
+    .await;
+}
