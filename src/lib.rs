@@ -18,6 +18,9 @@ mod conversation;
 mod cron;
 mod domain;
 mod embed;
+#[cfg(test)]
+#[path = "../fuzz/driver.rs"]
+mod fuzz;
 mod gateway;
 mod knowledge;
 mod model;

@@ -111,6 +111,7 @@ fn unquote(text: &str, quote: char) -> Option<(String, &str)> {
                 ('n', '"') => value.push('\n'),
                 ('r', '"') => value.push('\r'),
                 ('t', '"') => value.push('\t'),
+                ('\r', _) if characters.as_str().starts_with('\n') => value.push('\\'),
                 (other, _) => value.extend(['\\', other]),
             },
             '\r' if characters.as_str().starts_with('\n') => {}

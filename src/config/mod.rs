@@ -11,6 +11,8 @@ mod dotenv;
 pub(crate) mod edit;
 mod files;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 mod hermes;
 mod home;
 mod node;

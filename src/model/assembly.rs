@@ -117,6 +117,14 @@ impl Assembly {
         let visible = self.text.push(text);
         self.text_length += visible.len();
         self.unreported.push_str(visible);
+        if self.text_length != self.text.visible_length() {
+            self.text_length = self.text.visible_length();
+            for part in &mut self.parts {
+                if let Part::Text { from, .. } = part {
+                    *from = 0;
+                }
+            }
+        }
     }
 
     pub(super) fn is_in_text(&self) -> bool {

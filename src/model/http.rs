@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, redirect};
 use secrecy::{ExposeSecret, SecretString};
@@ -297,6 +297,20 @@ async fn collect(mut body: Body, limit: usize) -> Result<Vec<u8>, Failure> {
     Ok(bytes)
 }
 
+/// At a bad line, the parser of events drops those that came before it in the same chunk.
+pub(crate) fn by_lines<E>(
+    chunks: impl Stream<Item = Result<Bytes, E>>,
+) -> impl Stream<Item = Result<Bytes, E>> {
+    let lines = |mut chunk: Bytes| {
+        stream::iter(std::iter::from_fn(move || {
+            let end =
+                chunk.iter().position(|byte| matches!(byte, b'\n' | b'\r')).map_or(chunk.len(), |at| at + 1);
+            (end > 0).then(|| Ok(chunk.split_to(end)))
+        }))
+    };
+    chunks.map_ok(lines).try_flatten()
+}
+
 /// Server-sent events, or AWS's frames. An empty event stands for bytes that made none.
 pub(super) struct Events(BoxStream<'static, Result<Sse, Failure>>);
 
@@ -316,7 +330,7 @@ impl Events {
             let within_bound = counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() <= MAX_BYTES;
             if within_bound { Ok(chunk) } else { Err(BodyFailure(Failure::TooLarge)) }
         });
-        let mut events = SseStream::from_bytes_stream(body)
+        let mut events = SseStream::from_bytes_stream(by_lines(body))
             .map_err(|error| match error {
                 sse_stream::Error::Body(error) => match error.downcast::<BodyFailure>() {
                     Ok(failure) => failure.0,

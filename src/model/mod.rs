@@ -50,7 +50,7 @@ pub(crate) use acp::{Child, Program};
 pub(crate) use chat::readable_reasoning;
 pub(crate) use embeddings::Embedder;
 pub(crate) use error::{ModelError, NoModel};
-pub(crate) use http::{cause, is_loopback};
+pub(crate) use http::{by_lines, cause, is_loopback};
 pub(crate) use login::Login;
 pub(crate) use pool::cools_until;
 pub(crate) use price::Price;

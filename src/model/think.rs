@@ -33,6 +33,11 @@ impl ThinkFilter {
         &self.visible[from..]
     }
 
+    /// In bytes. It falls back when the text so far turns out to have been reasoning.
+    pub(super) fn visible_length(&self) -> usize {
+        self.visible.len()
+    }
+
     /// All of the visible text.
     pub(super) fn finish(mut self) -> String {
         // In "the <think> tag", the tag is a word of the sentence.
@@ -158,10 +163,7 @@ impl CodeTracker {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::model::tests::seeded;
 
     /// What a preview showed, and the final text.
     fn filtered(pieces: &[&str]) -> (String, String) {
@@ -217,23 +219,5 @@ mod tests {
     fn reasoning_without_its_opening_tag_is_dropped_from_the_final_text() {
         assert_eq!(filtered(&["my plan\n</thi", "nk>\n\nHi"]).1, "Hi");
         assert_eq!(filtered(&["That is the plan.</think>Hi"]).1, "Hi");
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn the_cuts_make_no_difference(
-            pieces in prop::collection::vec("<think>|</think>|<thi|nk>|</|<|`|```|~~~|\n| |é|plan|\\.", 0..24),
-        ) {
-            let text = pieces.concat();
-            let pieces: Vec<&str> = pieces.iter().map(String::as_str).collect();
-            prop_assert_eq!(filtered(&pieces).1, filtered(&[&text]).1);
-        }
-
-        #[test]
-        fn text_without_tags_is_only_trimmed(text in "[a-c<>/`~ \n你]{0,40}") {
-            prop_assert_eq!(filtered(&[&text]).1, text.trim());
-        }
     }
 }

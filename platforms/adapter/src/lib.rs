@@ -6,7 +6,13 @@
 //! [`Inbound`] values and one [`Outgoing`] part into one request. It does not split, retry,
 //! pace, reconnect or judge who may speak.
 
+// The fuzz targets share a file with those of the platforms.
+#[cfg(test)]
+extern crate self as petasos_adapter;
+
 mod cache;
+#[cfg(test)]
+mod fuzz;
 pub mod http;
 mod ids;
 mod inbound;

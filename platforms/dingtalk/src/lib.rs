@@ -4,6 +4,8 @@
 //! that a send needs, so the short-lived session webhook of an incoming message is never used.
 
 mod api;
+#[cfg(test)]
+mod fuzz;
 mod send;
 mod stream;
 

@@ -6,6 +6,8 @@
 mod api;
 mod config;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod menu;
 mod receive;
 mod render;

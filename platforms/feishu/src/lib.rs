@@ -5,6 +5,8 @@
 mod api;
 mod config;
 mod content;
+#[cfg(test)]
+mod fuzz;
 mod inbound;
 mod render;
 mod send;

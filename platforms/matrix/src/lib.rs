@@ -4,6 +4,8 @@
 
 mod api;
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod gaps;
 mod history;
 mod html;

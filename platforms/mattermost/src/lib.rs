@@ -3,6 +3,8 @@
 //! Internal to petasos.
 
 mod api;
+#[cfg(test)]
+mod fuzz;
 mod gaps;
 mod inbound;
 mod receive;

@@ -2,6 +2,8 @@
 
 mod api;
 mod chat;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod inbound;
 mod send;

@@ -3,6 +3,8 @@
 //! Internal to petasos. The stream has no acknowledgement and no replay: the daemon forgets a
 //! message once it has written it.
 
+#[cfg(test)]
+mod fuzz;
 mod inbound;
 mod people;
 mod rpc;

@@ -9,6 +9,8 @@ mod api;
 mod catch_up;
 mod config;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod held;
 mod history;
 mod inbound;

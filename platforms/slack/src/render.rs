@@ -268,7 +268,6 @@ fn grid(document: &Document, rows: &[Block]) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -315,47 +314,5 @@ mod tests {
         };
         assert_eq!(kinds(false), ["user"]);
         assert_eq!(kinds(true), ["user", "broadcast", "usergroup", "broadcast"]);
-    }
-
-    const PIECES: [&str; 20] = [
-        "word ",
-        "é",
-        "\n",
-        "\n\n",
-        "**",
-        "_",
-        "`",
-        "```",
-        "> ",
-        "- ",
-        "|a|b|\n|-|-|\n",
-        "|",
-        "<!here>",
-        "<",
-        "&",
-        "[x](https://a.example)",
-        "http://",
-        "@",
-        "<@U12>",
-        "# ",
-    ];
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 100,
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn every_part_fits_and_is_well_formed(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..120)) {
-            for part in petasos_adapter::split(&pieces.concat(), 200, &|text| render(text, false).length()) {
-                let rendered = render(&part, false);
-                prop_assert!(rendered.plain.len() <= 200 && !rendered.plain.contains("<!"), "{}", rendered.plain);
-                let json = rich(&part, false).to_string();
-                prop_assert!(!json.contains(r#""text":"""#) && !json.contains(r#""elements":[]"#), "{json}");
-            }
-        }
     }
 }

@@ -1,6 +1,8 @@
 //! The SMS adapter, on Twilio. Messages arrive by a signed webhook. Twilio repeats none, so its list
 //! of messages fills the gaps.
 
+#[cfg(test)]
+mod fuzz;
 mod hook;
 mod inbox;
 mod segments;

@@ -6,6 +6,8 @@
 mod api;
 mod config;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod inbound;
 mod poll;
 mod render;

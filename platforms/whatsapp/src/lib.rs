@@ -1,6 +1,8 @@
 //! The WhatsApp adapter, on Meta's Cloud API. Events arrive by a signed webhook, which Meta repeats
 //! until it is answered.
 
+#[cfg(test)]
+mod fuzz;
 mod graph;
 mod hook;
 mod inbound;

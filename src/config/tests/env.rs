@@ -26,6 +26,7 @@ fn values_read_as_people_mean_them() {
         ("V=pa$word$", "pa$word$"),
         ("V=it's # mine", "it's"),
         ("V=a#b", "a#b"),
+        ("V='one\\\r\ntwo'\r\n", "one\\\ntwo"),
         ("V=#fff", "#fff"),
         ("V=abc==", "abc=="),
         (r"V=C:\new\dir", r"C:\new\dir"),

@@ -18,6 +18,9 @@ const FIELDS: [(&str, &str); 5] = [
     ("weekday", "0-7 or SUN-SAT"),
 ];
 
+/// More minutes than clocks skip in three years. A line that names only those would be tried for millennia.
+const MOST_SKIPPED: usize = 5000;
+
 pub(super) struct Crontab {
     cron: Cron,
     /// The minute or the hour starts with `*`: the job keeps its pace through a clock change.
@@ -43,13 +46,14 @@ fn expand_nickname(text: &str) -> &str {
 }
 
 /// `written` in croner's spelling, unless it is something that croner would take and misread:
-/// an empty item, or a name in another field than its own.
+/// an empty item, a sign, or a name in another field than its own.
 fn spell(field: &str, written: &str) -> Option<String> {
     let mut spelt = String::new();
     for piece in written.split_inclusive([',', '-', '/', '#']) {
         let word = piece.trim_end_matches([',', '-', '/', '#']);
         let stem = word.trim_end_matches(['L', 'l']);
         match field {
+            _ if word.starts_with('+') => return None,
             _ if word == "*" || word.parse::<u8>().is_ok() => spelt.push_str(word),
             "day" | "weekday" if word == "?" => spelt.push('*'),
             "day" if stem.is_empty() || word.trim_end_matches(['W', 'w']).parse::<u8>().is_ok() => {
@@ -103,7 +107,7 @@ impl Crontab {
             return times.find(|next| *next > time);
         }
         let first_shown = |from: NaiveDateTime| {
-            self.walls_after(from).find_map(|wall| {
+            self.walls_after(from).take(MOST_SKIPPED).find_map(|wall| {
                 let shown = zone.from_local_datetime(&wall);
                 let passes = [shown.earliest(), shown.latest()].into_iter().flatten();
                 passes.map(|pass| pass.to_utc()).find(|next| *next > time)

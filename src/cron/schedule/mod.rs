@@ -2,6 +2,8 @@
 
 mod crontab;
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;
 mod words;
 

@@ -87,12 +87,12 @@ fn a_refusal_gives_its_reason() {
         (&["0 24 * * *", "0 22-2 * * *", "0 9, * * *"], "valid hour"),
         (&["0 9 0 * *", "0 9 1,,2 * *"], "valid day"),
         (&["0 9 * FRI *", "0 9 * 13 *"], "valid month"),
-        (&["0 9 * * 8", "0 9 * * JAN", "0 9 * * L"], "valid weekday"),
-        (&["0 9 30 2 *"], "never fires"),
+        (&["0 9 * * 8", "0 9 * * JAN", "0 9 * * L", "0 9 1 * +5"], "valid weekday"),
+        (&["0 9 30 2 *", "* 2 * 3 0L"], "never fires"),
         (&["2026-02-30T09:00"], "valid date"),
         (&["2020-01-01T00:00", "today 9am", "0m"], "in the past"),
         (&["every 0m", "every 30s", "every 90s"], "whole number of minutes"),
-        (&["99999999d", "every 99999999d"], "too far"),
+        (&["99999999d", "every 99999999d", "9999-12-31T23:30Z"], "too far"),
         (&["1,".repeat(300).as_str()], "at most"),
     ] {
         for text in texts {
@@ -107,6 +107,10 @@ fn the_stored_form_is_that_of_hermes() {
     let once = "2026-03-27T12:30:00+01:00";
     for (text, stored) in [
         ("30m", json!({"kind": "once", "run_at": once, "display": format!("once at {once}")})),
+        (
+            "2026-03-27T12:30:00.5",
+            json!({"kind": "once", "run_at": once, "display": format!("once at {once}")}),
+        ),
         ("every 120 min", json!({"kind": "interval", "minutes": 120, "display": "every 2h"})),
         ("0 9 * * *", json!({"kind": "cron", "expr": "0 9 * * *", "display": "0 9 * * *"})),
     ] {
@@ -165,15 +169,5 @@ proptest! {
             wall.minute() % minutes == 0 && wall.hour() % hours == 0
         });
         prop_assert_eq!(schedule.next_after(time, zone), shown);
-    }
-
-    #[test]
-    fn whatever_parses_fires_and_reads_back(
-        text in "(every |in |tomorrow )?[0-9]{1,20} ?[smhdw]|([*?0-7LW#/,é-]{1,2} ){2}(\\* ){2}[*0-7L#,-]{1,3}|\\PC{0,20}",
-    ) {
-        if let Ok(schedule) = Schedule::parse(&text, at(NOW), berlin()) {
-            prop_assert!(schedule.next_after(at(NOW), berlin()) > Some(at(NOW)));
-            prop_assert_eq!(Schedule::parse(&schedule.to_string(), at(NOW), berlin()), Ok(schedule));
-        }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
+use chrono::{
+    DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound, TimeDelta, Timelike, Weekday,
+};
 
 use super::{Kind, LAST_YEAR, ScheduleError};
 use crate::domain::{Timestamp, Zone};
@@ -26,7 +28,10 @@ pub(super) fn read(text: &str, now: Timestamp, zone: Zone) -> Option<Result<Kind
             None => Ok(day_and_time(words, now, zone)?),
         },
     };
-    Some(time.map(|time| Kind::Once { run_at: time.with_timezone(&zone).fixed_offset() }))
+    Some(time.and_then(|time| {
+        let run_at = time.trunc_subsecs(0).with_timezone(&zone).fixed_offset();
+        if run_at.year() > LAST_YEAR { Err(ScheduleError::TooFar) } else { Ok(Kind::Once { run_at }) }
+    }))
 }
 
 pub(super) fn iso_time(text: &str, zone: Zone) -> Result<Timestamp, ScheduleError> {

@@ -1,6 +1,8 @@
 //! Files between a chat and a workspace, in both directions. Every copy streams.
 
 mod aloud;
+#[cfg(test)]
+mod fuzz;
 mod gallery;
 mod incoming;
 mod outgoing;

@@ -38,15 +38,7 @@ impl Tags {
         let (mut text, mut start) = (String::new(), 0);
         for line in markdown.split_inclusive('\n') {
             let rest = self.take_from_line(line, &|at| is_code(start + at));
-            // A bullet or a full stop is not worth a line.
-            let is_leftover = |c: char| c.is_ascii_punctuation() || c.is_whitespace();
-            if rest.len() == line.len()
-                || !rest
-                    .trim_start()
-                    .trim_start_matches(|c: char| c.is_ascii_digit())
-                    .chars()
-                    .all(is_leftover)
-            {
+            if rest.len() == line.len() || !is_leftover(&rest) {
                 text.push_str(&rest);
             }
             start += line.len();
@@ -101,6 +93,13 @@ impl Tags {
     }
 }
 
+/// A bullet, a list's number or a full stop is not worth a line.
+fn is_leftover(line: &str) -> bool {
+    let after_digits = line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit());
+    let rest = after_digits.strip_prefix(['.', ')']).unwrap_or(line);
+    rest.chars().all(|c| c.is_ascii_punctuation() || c.is_whitespace())
+}
+
 fn quoted(text: &str) -> Option<(&str, usize)> {
     [('"', '"'), ('\'', '\''), ('`', '`'), ('<', '>')].into_iter().find_map(|(open, close)| {
         let (path, _) = text.strip_prefix(open)?.split_once(close)?;
@@ -128,9 +127,6 @@ fn has_extension(path: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
     #[test]
@@ -138,6 +134,7 @@ mod tests {
         for (markdown, text, paths) in [
             ("Here.\nMEDIA:/a/b.png\nDone.", "Here.\nDone.", &["/a/b.png"][..]),
             ("Here: MEDIA:/a/b.png.", "Here:.", &["/a/b.png"]),
+            ("42% MEDIA:/a/b.png", "42%", &["/a/b.png"]),
             ("See **MEDIA: ~/b.pdf** now", "See now", &["~/b.pdf"]),
             ("- MEDIA:\"/a/my file\"\r\n2. MEDIA:`/a/报 告.pdf`\r\n", "", &["/a/my file", "/a/报 告.pdf"]),
             ("MEDIA:/a/Q3 report v1.2 (final).pdf is ready", " is ready", &["/a/Q3 report v1.2 (final).pdf"]),
@@ -169,17 +166,6 @@ mod tests {
             let mut tags = Tags::default();
             assert_eq!(tags.take_from(markdown), markdown);
             assert_eq!(tags, Tags::default());
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn paths_come_from_the_text(markdown in r#"(MEDIA:|\[\[as_document\]\]|/é|\.png|[ \n`"*()\[\]。]){0,20}"#) {
-            let mut tags = Tags::default();
-            prop_assert!(tags.take_from(&markdown).len() <= markdown.len());
-            prop_assert!(tags.paths.iter().all(|path| markdown.contains(path)));
         }
     }
 }

@@ -94,6 +94,11 @@ async fn a_stream_reads_the_same_when_split_at_any_byte() {
 }
 
 #[tokio::test]
+async fn a_bad_line_after_the_end_does_not_cost_the_answer() {
+    assert_eq!(read(&(rich_stream() + "junk\n")).await.unwrap().reply.text, "Grüße 🙂");
+}
+
+#[tokio::test]
 async fn a_stream_that_stops_at_any_byte_is_cut_until_its_finish_reason_and_whole_after() {
     let stream = rich_stream();
     let last = finish("tool_calls").to_string();

@@ -1,6 +1,7 @@
 //! One suite for all four wires.
 
 mod fake;
+mod fuzz;
 mod quirks;
 mod shapes;
 mod streams;

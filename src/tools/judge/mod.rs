@@ -4,6 +4,8 @@
 //! a script file or `python -c` can do anything unseen, and only the sandbox confines that.
 
 mod call;
+#[cfg(test)]
+mod fuzz;
 pub(super) mod glob;
 mod harm;
 mod runners;
@@ -35,7 +37,11 @@ pub(crate) fn danger(text: &str) -> Option<String> {
 pub(crate) fn danger_of_input(text: &str, reader: &str) -> Option<String> {
     let is_shell = |word: &str| word == "ssh" || call::among(runners::SHELLS, word);
     let reads_shell = reader.split(|sign: char| !sign.is_alphanumeric() && sign != '.').any(is_shell);
-    if !reads_shell && matches!(survey(text), Err(Unreadable::Malformed)) { None } else { danger(text) }
+    let judge = |text: &str| {
+        if !reads_shell && matches!(survey(text), Err(Unreadable::Malformed)) { None } else { danger(text) }
+    };
+    // A terminal takes a carriage return for the Enter key.
+    judge(text).or_else(|| judge(&text.replace('\r', "\n")))
 }
 
 /// The first pattern that matches the whole text or any simple command in it, in any letter case.

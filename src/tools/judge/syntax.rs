@@ -61,8 +61,10 @@ pub(super) struct Parser<'t, 's> {
 }
 
 pub(super) fn parse(text: &str, depth: usize) -> Reading<Script> {
+    // A carriage return passes for a blank before a line feed. Elsewhere a shell takes it for a letter.
+    let text = text.split("\r\n").map(|line| line.replace('\r', "␍")).collect::<Vec<_>>().join("\r\n");
     let mut script = Script::default();
-    Parser { rest: text, script: &mut script, depth, announced: Vec::new() }.list(&[])?;
+    Parser { rest: &text, script: &mut script, depth, announced: Vec::new() }.list(&[])?;
     Ok(script)
 }
 

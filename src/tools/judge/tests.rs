@@ -1,6 +1,3 @@
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
 use super::*;
 
 /// A part of the reason, and commands that must get it.
@@ -18,6 +15,7 @@ const DANGEROUS: &[(&str, &[&str])] = &[
         "A=1 env -u B C=2 timeout -s KILL 5 nice -n 1 nohup rm -rf x &", "2>/dev/null rm -rf x", "env -S 'rm -rf x'",
         "ssh -p 22 host 'rm -rf x'", "docker exec -u root app rm -rf x", "ls | xargs -I {} sh -c 'rm -rf {}'",
         "find . -exec ls {} \\; -exec sh -c 'rm -rf x' \\;", "$ROOT/bin/rm -rf x", "echo a#b; rm -rf x",
+        "echo a\r#b; rm -rf x",
     ]),
     ("every file", &[
         "rm *.log", "rm -f \"$d\"/*", "rm $(ls)", "find . -name x -delete", "find . -exec rm {} +",
@@ -99,12 +97,13 @@ fn only_a_shell_needs_its_input_to_be_shell_text() {
     assert_eq!(danger_of_input("Ada's app", "./setup.sh"), None);
     assert!(danger_of_input("rm -rf x '", "cd a && /bin/bash -i").is_some());
     assert!(danger_of_input("rm -rf x", "./console").is_some());
+    assert!(danger_of_input("ls\rreboot\r", "bash").is_some());
 }
 
 #[test]
 fn size_and_nesting_have_limits_above_real_use() {
     assert_eq!(danger(&format!("cat > a <<E\n{}E", "some text\n".repeat(90_000))), None);
-    for unit in ["( ", "$(", "${a:-", "\"$(", "f() ", "env ", "eval ", "ls;", "if ", "$(("] {
+    for unit in ["( ", "$(", "${a:-", "\"$(", "f() ", "env ", "eval ", "ls;", "if ", "$((", "((#((\n));"] {
         assert!(danger(&unit.repeat(20_000)).unwrap().contains("too long"), "{unit}");
     }
     assert!(danger(&"a".repeat(MOST_BYTES + 1)).unwrap().contains("too long"));
@@ -150,27 +149,5 @@ fn an_allowance_must_cover_each_danger() {
         ("ls", false),
     ] {
         assert_eq!(all_match(text, &patterns), expected, "{text}");
-    }
-}
-
-fn jumble() -> impl Strategy<Value = String> {
-    let texts = DANGEROUS.iter().flat_map(|(_, texts)| texts.iter()).chain(HARMLESS);
-    let pieces: Vec<&str> =
-        texts.flat_map(|text| text.split_inclusive(|it: char| !it.is_alphanumeric())).collect();
-    prop::collection::vec(prop::sample::select(pieces), 0..24).prop_map(|pieces| pieces.concat())
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn any_text_gets_a_verdict_and_quoted_text_is_harmless(text in jumble(), pattern in jumble()) {
-        any_matches(&text, std::slice::from_ref(&pattern));
-        prop_assert!(danger(&text).is_some() || !all_match(&text, &[pattern + "#*"]));
-        prop_assert_eq!(danger(&format!("echo '{}'", text.replace('\'', r"'\''"))), None);
-        let after_a_danger = format!("rm -rf x\n{text}");
-        prop_assert!(danger(&after_a_danger).is_some());
     }
 }

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::syntax::{Parser, Reading, Unreadable, ends_a_word};
 
+/// In bytes. Each `((` looks ahead for its end, and many could look through the same text.
+const LONGEST_ARITHMETIC: usize = 4096;
+
 #[derive(Clone, Default)]
 pub(super) struct Word {
     /// Without its quotes. Expansions stay as written, so the text can be read as a script again.
@@ -87,11 +90,14 @@ impl Parser<'_, '_> {
         let start = self.rest;
         let Some(inside) = start.strip_prefix("((") else { return Ok(false) };
         let mut open = 1_usize;
-        let after = inside.split_once(|sign| {
+        let end = inside[..inside.floor_char_boundary(LONGEST_ARITHMETIC)].find(|sign| {
             open = open + usize::from(sign == '(') - usize::from(sign == ')');
             open == 0
         });
-        if !after.is_some_and(|(_, after)| after.starts_with(')')) {
+        if end.is_none() && inside.len() > LONGEST_ARITHMETIC {
+            return Err(Unreadable::TooLarge);
+        }
+        if !end.is_some_and(|end| inside[end..].starts_with("))")) {
             return Ok(false);
         }
         self.eat("(");

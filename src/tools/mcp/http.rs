@@ -25,7 +25,7 @@ use tokio::sync::Notify;
 use super::connection::{LARGEST_MESSAGE, MOST_CALLS};
 use super::settings::Endpoint;
 use crate::domain::text::one_line;
-use crate::model::{cause, is_loopback};
+use crate::model::{by_lines, cause, is_loopback};
 
 type Failure = StreamableHttpError<Problem>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -216,5 +216,5 @@ fn events(response: Response) -> Events {
         let held = counted.fetch_add(chunk.len(), Relaxed) + chunk.len();
         if held > LARGEST_MESSAGE { Err(io::Error::other(TOO_LARGE)) } else { Ok(chunk) }
     });
-    SseStream::from_bytes_stream(chunks).inspect_ok(move |_| pending.store(0, Relaxed)).boxed()
+    SseStream::from_bytes_stream(by_lines(chunks)).inspect_ok(move |_| pending.store(0, Relaxed)).boxed()
 }

@@ -119,6 +119,11 @@ mod tests {
     }
 
     #[test]
+    fn an_address_with_a_line_break_is_text() {
+        assert_eq!(text("[a](https://a.example/&#10;b)"), "a (https://a.example/\nb)\n");
+    }
+
+    #[test]
     fn items_keep_their_numbers_unless_all_are_the_same() {
         let numbers = |markdown| -> Vec<Marker> {
             Document::parse(markdown, &|_| true).blocks.iter().map(|block| block.nesting[0].marker).collect()

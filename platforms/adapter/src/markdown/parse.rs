@@ -165,7 +165,8 @@ impl Builder<'_> {
         if matches!(kind, LinkType::Reference | LinkType::Collapsed | LinkType::Shortcut) {
             self.used_addresses.insert(address.clone());
         }
-        let clickable = kind != LinkType::Email && !address.is_empty() && is_link(&address);
+        let is_address = !address.is_empty() && !address.contains(char::is_control);
+        let clickable = kind != LinkType::Email && is_address && is_link(&address);
         let in_angle_brackets = !clickable && matches!(kind, LinkType::Email | LinkType::Autolink);
         self.inline(if in_angle_brackets { "<" } else { "" }, None, at);
         let mark = clickable.then(|| {

@@ -87,16 +87,20 @@ fn marker(mark: Mark) -> &'static str {
 fn close(document: &Document, open: &mut Vec<Mark>, kept: usize, out: &mut String) {
     for mark in open.drain(kept..).rev() {
         if let Mark::Link(link) = mark {
-            out.push_str("](<");
-            for character in document.links[link].chars().filter(|c| !c.is_control()) {
-                out.push_str(if "\\<>&|`".contains(character) { "\\" } else { "" });
-                out.push(character);
-            }
-            out.push_str(">)");
+            end_link(&document.links[link], out);
         } else {
             out.push_str(marker(mark));
         }
     }
+}
+
+pub(super) fn end_link(address: &str, out: &mut String) {
+    out.push_str("](<");
+    for character in address.chars() {
+        out.push_str(if "\\<>&|`".contains(character) { "\\" } else { "" });
+        out.push(character);
+    }
+    out.push_str(">)");
 }
 
 /// Appends `text` so that it reads as itself. A blank line would end the marks that are open.

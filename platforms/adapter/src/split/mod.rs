@@ -21,7 +21,7 @@ const PRECISION: usize = 32;
 /// Returns parts for which `measure` gives at most `limit`: the text itself if it fits, and none if
 /// it is blank. Only a `limit` that has no room for one character is exceeded.
 ///
-/// `measure` is called about ten times per part, on text of about the part's length.
+/// `measure` is called about ten times per part, on text of about the part's length, and once per link.
 pub fn split(markdown: &str, limit: usize, measure: &dyn Fn(&str) -> usize) -> Vec<String> {
     if markdown.trim().is_empty() {
         return Vec::new();
@@ -29,8 +29,7 @@ pub fn split(markdown: &str, limit: usize, measure: &dyn Fn(&str) -> usize) -> V
     if measure(markdown) <= limit {
         return vec![markdown.to_owned()];
     }
-    // An address that might not fit beside its label becomes text, which can be cut.
-    let document = Document::parse(markdown, &|address| address.len() <= limit / 3);
+    let document = Document::parse(markdown, &|address| has_room_for_label(address, limit, measure));
     let mut parts = Vec::new();
     let mut start = 0;
     while start < document.text.len() {
@@ -46,6 +45,16 @@ pub fn split(markdown: &str, limit: usize, measure: &dyn Fn(&str) -> usize) -> V
         start = end;
     }
     parts
+}
+
+/// An address that might not fit beside its label becomes text, which can be cut. Escapes can make it
+/// several times as long, so it is measured.
+pub(crate) fn has_room_for_label(address: &str, limit: usize, measure: &dyn Fn(&str) -> usize) -> bool {
+    address.len() <= limit / 3 && {
+        let mut link = "[😀".to_owned();
+        inline::end_link(address, &mut link);
+        measure(&link) <= limit - limit / 8
+    }
 }
 
 /// What a cut would separate, from the worst place to the best.

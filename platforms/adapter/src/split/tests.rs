@@ -1,8 +1,5 @@
 use std::cell::Cell;
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
 use super::*;
 
 fn read(markdown: &str) -> Document {
@@ -117,6 +114,13 @@ fn an_address_that_cannot_fit_is_kept_as_text() {
 }
 
 #[test]
+fn an_address_that_grows_when_escaped_is_kept_as_text() {
+    let escaped = |part: &str| crate::markdown::plain(part).replace('&', "&amp;").len();
+    let parts = split(&format!("[page](https://a.example/{})", "&".repeat(60)), 240, &escaped);
+    assert!(parts.iter().all(|part| escaped(part) <= 240), "{parts:?}");
+}
+
+#[test]
 fn a_limit_too_small_for_a_character_still_ends() {
     assert_eq!(split("```\na😀\n```", 0, &written), ["a", "😀"]);
 }
@@ -145,95 +149,5 @@ fn work_grows_with_the_length_whatever_the_shape() {
         assert!(measured.get() < 60 * text.len(), "measured {} bytes of {:.20}", measured.get(), text);
         let all: String = parts.iter().map(|part| read(part).text).collect();
         assert!(ink(&all) == ink(&read(&text).text), "text changed in {text:.20}");
-    }
-}
-
-fn markdown(extra: &'static [&'static str]) -> impl Strategy<Value = String> {
-    const PIECES: &[&str] = &[
-        "word",
-        "Longer sentence. ",
-        " ",
-        " ",
-        "\n",
-        "\n\n",
-        "\r\n",
-        "*",
-        "**",
-        "_",
-        "~~",
-        "`",
-        "\n```rust\n",
-        "\n```\n",
-        "\n> ",
-        "\n- ",
-        "\n  - ",
-        "\n    ",
-        "\n1. ",
-        "\n7) ",
-        "\n# ",
-        "\n---\n",
-        "=",
-        "\t",
-        "[",
-        "]",
-        "(",
-        ")",
-        "!",
-        "\\",
-        "[a link](http://a.b)",
-        "<http://c.d>",
-        "<b>",
-        "\n<div>",
-        "&amp;",
-        "&#10;",
-        "&",
-        "|",
-        "#",
-        "12",
-        ".",
-        ":",
-        "+",
-        "😀",
-        "🇩🇪",
-        "你好。",
-        "e\u{301}",
-        "\u{a0}",
-    ];
-    prop::collection::vec(prop::sample::select([PIECES, extra].concat()), 0..120)
-        .prop_map(|pieces| pieces.concat())
-}
-
-/// Each visible character with the address that it links to.
-fn linked_ink(markdown: &str, limit: usize) -> Vec<(char, Option<String>)> {
-    let document = Document::parse(markdown, &|address| address.len() <= limit / 3);
-    let runs = document.runs(0..document.text.len()).flat_map(|(text, marks)| {
-        let address =
-            if let [Mark::Link(link), ..] = marks { Some(document.links[*link].clone()) } else { None };
-        text.chars().filter(|c| !c.is_whitespace()).map(move |c| (c, address.clone()))
-    });
-    runs.collect()
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn parts_fit_and_together_say_the_same(text in markdown(&[]), limit in 30..120_usize, by_markup: bool) {
-        let measure = if by_markup { written } else { shown };
-        let parts = split(&text, limit, &measure);
-        for part in &parts {
-            prop_assert!(measure(part) <= limit && !part.trim().is_empty(), "{part:?}");
-        }
-        let together: Vec<_> = parts.iter().flat_map(|part| linked_ink(part, limit)).collect();
-        prop_assert!(together == linked_ink(&text, limit), "{parts:?}");
-    }
-
-    /// Headers repeat, so here the parts may say more.
-    #[test]
-    fn tables_lose_nothing(text in markdown(&["\n\n| a | b |\n|-|-|\n", "| c | d |\n", " | "]), limit in 30..120_usize) {
-        let parts = split(&text, limit, &written);
-        prop_assert!(parts.iter().all(|part| written(part) <= limit && !part.trim().is_empty()), "{parts:?}");
-        let mut together = parts.iter().flat_map(|part| linked_ink(part, limit));
-        prop_assert!(linked_ink(&text, limit).into_iter().all(|wanted| together.any(|found| found == wanted)), "{parts:?}");
     }
 }

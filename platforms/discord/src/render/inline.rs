@@ -80,7 +80,8 @@ impl Writer<'_> {
             };
             let (label, address) =
                 (self.out.split_off(start.min(self.out.len())), &self.document.links[link]);
-            let target = address.replace('(', "%28").replace(')', "%29").replace(' ', "%20");
+            let target =
+                address.replace('(', "%28").replace(')', "%29").replace(' ', "%20").replace('`', "%60");
             self.out.push_str(&match label {
                 _ if label == *address => label,
                 // Discord does not mask a link behind what looks like another.
@@ -104,8 +105,8 @@ fn marker(mark: Mark) -> &'static str {
 /// Escapes sparingly, since notifications show the backslashes.
 fn escape(text: &str, out: &mut String) {
     let has_link_syntax = text.contains("](");
-    for word in text.split_inclusive(char::is_whitespace) {
-        // Discord takes an address as it stands.
+    for word in text.split_inclusive(|c: char| c.is_whitespace() || c == '<') {
+        // Discord takes an address as it stands, up to a space or a `<`.
         let link = ["https://", "http://"].iter().filter_map(|scheme| word.find(scheme)).min();
         let (word, link) = word.split_at(link.unwrap_or(word.len()));
         let mut characters = word.chars().peekable();
@@ -124,6 +125,6 @@ fn escape(text: &str, out: &mut String) {
             };
             out.extend(special.then_some('\\').into_iter().chain([character]));
         }
-        out.push_str(link);
+        out.push_str(&link.replace('`', "%60"));
     }
 }

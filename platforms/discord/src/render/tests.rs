@@ -26,6 +26,7 @@ fn text_stays_text() {
         ("C:\\Users <b> <@7> :smile_cat:", "C:\\\\Users <b> <@7> :smile_cat:"),
         ("\\[a](https://a.example)", "\\[a](https://a.example)"),
         ("see https://a.example/_x/*y", "see https://a.example/_x/*y"),
+        ("https://a.example/```<\\*b\\*", "https://a.example/%60%60%60<\\*b\\*"),
     ]);
 }
 

@@ -1,7 +1,3 @@
-use petasos_adapter::split;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
 use super::*;
 
 #[track_caller]
@@ -79,77 +75,4 @@ fn length_counts_utf16_units_and_respects_the_limit_on_formatting() {
     assert_eq!(render("**😀** &lt;").length(), 4);
     assert_eq!(render(&"*a* ".repeat(100)).length(), 199);
     assert!(render(&"*a* ".repeat(101)).length() > MAX_TEXT);
-}
-
-/// Panics where Telegram would refuse the markup, and returns the length of what it would show.
-fn shown_length(html: &str) -> usize {
-    let mut pieces = html.split('<');
-    let mut shown = pieces.next().unwrap().to_owned();
-    let mut open: Vec<&str> = Vec::new();
-    for (tag, text) in pieces.map(|piece| piece.split_once('>').unwrap()) {
-        shown.push_str(text);
-        if let Some(name) = tag.strip_prefix('/') {
-            assert_eq!(open.pop(), Some(name));
-            continue;
-        }
-        let name = tag.split(' ').next().unwrap();
-        let allowed: &[&str] = match name {
-            "blockquote" => &[],
-            "pre" => &["blockquote"],
-            "code" => &["blockquote", "pre"],
-            "a" | "b" | "i" | "s" => &["blockquote", "a", "b", "i", "s"],
-            _ => panic!("unknown tag in {html}"),
-        };
-        assert!(open.iter().all(|outer| *outer != name && allowed.contains(outer)), "{html}");
-        open.push(name);
-    }
-    let shown = ["&lt;", "&gt;", "&amp;"].iter().fold(shown, |text, entity| text.replace(entity, "?"));
-    assert!(open.is_empty() && !shown.contains(['&', '>']) && !shown.trim().is_empty(), "{html}");
-    shown.encode_utf16().count()
-}
-
-const PIECES: &[&str] = &[
-    "word",
-    "setup.sh",
-    " ",
-    " ",
-    "\n",
-    "\n\n",
-    "*",
-    "**",
-    "_",
-    "~~",
-    "`",
-    "\n```sh\n",
-    "\n```\n",
-    "\n> ",
-    "\n- ",
-    "\n  1. ",
-    "\n# ",
-    "\n---\n",
-    "[",
-    "](https://a.example)",
-    "![",
-    "](x)",
-    "<b>",
-    "<a@b.c>",
-    "&",
-    "\"",
-    "\\",
-    "😀",
-    "你好",
-    "\n\n| a | b |\n|-|-|\n",
-    "| c | d |\n",
-    "|",
-];
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn every_part_is_markup_that_telegram_takes(pieces in prop::collection::vec(prop::sample::select(PIECES), 0..100), limit in 60..400_usize) {
-        for part in split(&pieces.concat(), limit, &|part| render(part).length()) {
-            prop_assert!(shown_length(&render(&part).html) <= limit, "{part:?}");
-        }
-    }
 }

@@ -1,6 +1,8 @@
 //! `patch`: works out every file's new content in memory, and only then changes any.
 
 mod edit;
+#[cfg(test)]
+mod fuzz;
 mod indent;
 mod passages;
 #[cfg(test)]
