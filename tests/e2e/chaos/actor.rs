@@ -11,7 +11,7 @@ use super::tally::Tally;
 use crate::harness::model::Hold;
 use crate::harness::{Model, Reply, Request};
 
-/// What a slow answer begins with, and so all that a preview can show.
+/// What a slow answer begins with.
 pub const OPENING: &str = "Let me think about that for a moment. ";
 pub const REFUSAL: &str = "the model refuses";
 /// Each run of a tool leaves a file in its workspace: this, its message or job, a dot and random letters.

@@ -104,8 +104,7 @@ impl Judge<'_> {
             let posts = transcript.posts.iter().enumerate();
             let here = posts.filter(|(_, post)| post.place == chat.person.place && !post.deleted);
             let shown = here.filter_map(|(index, post)| {
-                let is_draft = post.text.strip_suffix(" ▍").is_some_and(|draft| OPENING.starts_with(draft));
-                if is_draft || post.text.starts_with("⚙️") {
+                if post.text.ends_with('▍') || post.text.starts_with("⚙️") {
                     self.figures.add(format!("previews left behind: {}", chat.platform.facts().name), 1);
                     return None;
                 }
