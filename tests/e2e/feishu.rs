@@ -98,6 +98,23 @@ async fn an_encrypted_webhook_takes_only_what_is_signed_and_stores_it_first() {
 }
 
 #[tokio::test]
+async fn a_recorded_request_is_refused_before_its_message_could_be_forgotten() {
+    let (world, feishu, url) = start_webhook(&[("FEISHU_ENCRYPT_KEY", ENCRYPT_KEY)]).await;
+    let ada = feishu.in_private(ADA);
+
+    for (text, days, status) in [("Recorded", 8, 400), ("Late", 6, 200)] {
+        ada.says(text);
+        let (mut event, sent) = (feishu.newest_event(), chrono::Utc::now() - chrono::TimeDelta::days(days));
+        event["event"]["message"]["create_time"] = json!(sent.timestamp_millis().to_string());
+        let (headers, body) = seal(&event, ENCRYPT_KEY);
+        assert_eq!(post(&url, &headers, body).await.0, status);
+    }
+
+    ada.hears_up_to("Late").await;
+    assert!(!last_message(&world).contains("Recorded") && world.model.calls() == 1);
+}
+
+#[tokio::test]
 async fn a_plain_webhook_needs_the_verification_token() {
     let (_world, feishu, url) = start_webhook(&[("FEISHU_VERIFICATION_TOKEN", VERIFICATION_TOKEN)]).await;
     let challenge = |token| json!({"type": "url_verification", "challenge": "c7", "token": token});

@@ -1,6 +1,7 @@
 //! Names that cannot be swapped. Only the platform's own adapter looks inside them.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// Declares a string newtype that is cheap to clone.
 #[macro_export]
@@ -56,4 +57,9 @@ impl std::fmt::Display for Address {
         write!(formatter, "{}:{}", self.platform, self.chat)?;
         self.thread.iter().try_for_each(|thread| write!(formatter, ":{thread}"))
     }
+}
+
+/// 24 hexadecimal digits that stand for `text` and do not give it away, as for an [`AccountId`] or a nonce.
+pub fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..12])
 }

@@ -99,6 +99,18 @@ pub enum MediaKind {
     Document,
 }
 
+impl MediaKind {
+    /// From a type such as `image/png`. Only the platform can tell a voice note from other audio.
+    pub fn of_type(media_type: &str) -> Self {
+        match media_type.split('/').next() {
+            Some("image") => Self::Image,
+            Some("audio") => Self::Audio,
+            Some("video") => Self::Video,
+            _ => Self::Document,
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum DownloadError {
     #[error("it is larger than the {} MB that this platform lets a bot download", .0 / 1_000_000)]
@@ -136,6 +148,11 @@ pub trait Intake: Send + Sync {
     /// Whether `accept` would start work for this event. Ask before doing anything on its sender's
     /// behalf, such as opening a thread.
     async fn would_answer(&self, event: &Inbound) -> Result<bool, NotStored>;
+
+    /// Whether the settings let the bot listen in this group at all.
+    async fn attends(&self, _group: &Address) -> Result<bool, NotStored> {
+        Ok(true)
+    }
 
     /// What this account has noted down, such as cursors.
     async fn notes(&self) -> Result<BTreeMap<String, String>, NotStored>;

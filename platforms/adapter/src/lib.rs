@@ -11,11 +11,14 @@
 extern crate self as petasos_adapter;
 
 mod cache;
+pub mod client;
 #[cfg(test)]
 mod fuzz;
+pub mod gaps;
 pub mod http;
 mod ids;
 mod inbound;
+pub mod listener;
 pub mod markdown;
 mod outbound;
 mod settings;
@@ -30,7 +33,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use cache::{AccessToken, Cache};
-pub use ids::{AccountId, Address, ChatId, EventKey, MessageId, Platform, ThreadId, UserId};
+pub use ids::{AccountId, Address, ChatId, EventKey, MessageId, Platform, ThreadId, UserId, digest};
 pub use inbound::{
     Attachment, ChatKind, Content, DownloadError, Inbound, Intake, MediaKind, NotStored, Post, Quote, Sender,
 };

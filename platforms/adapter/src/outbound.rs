@@ -75,6 +75,13 @@ pub struct OutgoingFile {
     pub kind: MediaKind,
 }
 
+impl OutgoingFile {
+    /// Without what would end or escape the name in a form's header.
+    pub fn form_name(&self) -> String {
+        self.name.replace(|c: char| c.is_control() || "\"\\/".contains(c), "_")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Button {
     pub label: String,

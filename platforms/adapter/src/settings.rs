@@ -1,13 +1,13 @@
 //! How a platform crate reads its configuration and joins the gateway.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use reqwest::Proxy;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use crate::{Adapter, Capabilities};
+use crate::{Adapter, Capabilities, client, listener};
 
 /// One platform's part of `config.yaml` and `.env`.
 ///
@@ -25,6 +25,10 @@ pub trait Settings {
     fn url(&self, key: &str, variable: Option<&str>) -> Option<Url>;
     /// The value is masked in logs, chats and tool results from then on.
     fn secret(&self, key: &str, variable: Option<&str>) -> Option<SecretString>;
+    /// A variable that belongs to no platform.
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
     /// Reports a value that cannot be used. `problem` says what to do, and holds no secret.
     fn reject(&self, key: &str, variable: Option<&str>, problem: &str);
 }
@@ -32,16 +36,20 @@ pub trait Settings {
 impl dyn Settings + '_ {
     /// Where a webhook listens, given the variables of its host and port. `None` if one was rejected.
     pub fn listen_on(&self, host_variable: &str, port_variable: &str, usual_port: u16) -> Option<SocketAddr> {
-        let host = self.text("webhook_host", Some(host_variable)).filter(|host| host != "localhost");
-        let host = host.map_or(Ok(IpAddr::V4(Ipv4Addr::LOCALHOST)), |host| host.parse());
-        let host =
-            host.inspect_err(|_| self.reject("webhook_host", Some(host_variable), "write an IP address"));
+        let host = listener::host(self.text("webhook_host", Some(host_variable)).as_deref())
+            .inspect_err(|problem| self.reject("webhook_host", Some(host_variable), problem));
         let port = self.number("webhook_port", Some(port_variable)).map_or(Ok(usual_port), u16::try_from);
         let port = port
             .inspect_err(|_| self.reject("webhook_port", Some(port_variable), "write a port up to 65535"));
         Some(SocketAddr::new(host.ok()?, port.ok()?))
     }
 
+    /// `HTTPS_PROXY` and its like. The core reads them too, and reports one that is unusable.
+    pub fn proxies(&self) -> Vec<Proxy> {
+        client::proxies(|name| self.variable(name), |_| ())
+    }
+
+    /// The proxy for this platform alone.
     pub fn proxy(&self, variable: &str) -> Result<Option<Proxy>, Unusable> {
         // A secret, because the URL may hold a password.
         let secret = self.secret("proxy_url", Some(variable));

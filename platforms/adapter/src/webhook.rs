@@ -1,4 +1,4 @@
-//! A small HTTP listener for platforms that push their events. TLS is left to a proxy in front.
+//! The port of a platform that pushes its events.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -10,22 +10,14 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::Request;
 use hyper::body::{Body, Incoming};
 pub use hyper::http::request::Parts as Head;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 pub use hyper::{Method, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use subtle::ConstantTimeEq;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::net::TcpListener;
 
-use crate::LinkError;
+use crate::{LinkError, listener};
 
-const MAX_HEAD: usize = 32 << 10;
-/// Connections past either bound wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_OF_ALL_BODIES: usize = 128 << 20;
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[async_trait]
@@ -61,36 +53,14 @@ impl Listener {
 
     /// Dropping the future closes every connection.
     pub async fn serve(&self, hook: Arc<dyn Hook>) -> Infallible {
-        let mut connections = JoinSet::new();
-        loop {
-            while connections.try_join_next().is_some() {}
-            while connections.len() >= MAX_CONNECTIONS.min(MAX_OF_ALL_BODIES / hook.max_body()) {
-                connections.join_next().await;
-            }
-            match self.0.accept().await {
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, hook.clone()))),
-                Err(error) => {
-                    tracing::warn!("could not take a connection: {error}");
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                }
-            }
-        }
+        let connections = || MAX_CONNECTIONS.min(MAX_OF_ALL_BODIES / hook.max_body());
+        let answering = hook.clone();
+        let answer = move |request| {
+            let hook = answering.clone();
+            async move { Ok(respond(request, hook.as_ref()).await.unwrap_or_else(status)) }
+        };
+        listener::serve(&self.0, connections, REQUEST_TIMEOUT, answer).await
     }
-}
-
-/// One request for each connection, so that one time-out bounds both.
-async fn converse(stream: TcpStream, hook: Arc<dyn Hook>) {
-    let service = service_fn(|request| async {
-        Ok::<_, Infallible>(respond(request, hook.as_ref()).await.unwrap_or_else(status))
-    });
-    let connection = http1::Builder::new()
-        .keep_alive(false)
-        .max_buf_size(MAX_HEAD)
-        .max_header_size(MAX_HEAD)
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
-        .serve_connection(TokioIo::new(stream), service);
-    timeout(REQUEST_TIMEOUT, connection).await.ok();
 }
 
 async fn respond(request: Request<Incoming>, hook: &dyn Hook) -> Result<Response<String>, StatusCode> {

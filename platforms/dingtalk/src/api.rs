@@ -5,7 +5,7 @@ use std::time::Duration;
 use petasos_adapter::http::{self, Answer, FILE_TIMEOUT, Http, string};
 use petasos_adapter::{AccessToken, OutgoingFile, SendError};
 use reqwest::multipart::Form;
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, Proxy, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use url::Url;
@@ -28,9 +28,14 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(client_id: String, secret: SecretString, base: Option<Url>) -> Option<Self> {
+    pub(crate) fn new(
+        client_id: String,
+        secret: SecretString,
+        base: Option<Url>,
+        proxies: Vec<Proxy>,
+    ) -> Option<Self> {
         let confined = base.is_some();
-        let http = Http::new("DingTalk", base.or_else(|| OPEN_API.parse().ok())?);
+        let http = Http::new("DingTalk", base.or_else(|| OPEN_API.parse().ok())?, proxies);
         let upload = if confined { http.url(&["media", "upload"]) } else { UPLOAD.parse().ok()? };
         Some(Self { http, client_id, secret, token: AccessToken::default(), upload, confined })
     }

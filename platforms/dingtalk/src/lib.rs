@@ -75,7 +75,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     }
     let client_id = client_id?;
     let robot_code = robot_code.unwrap_or_else(|| client_id.clone());
-    Some(Arc::new(DingTalk { api: Api::new(client_id, secret?, base)?, robot_code }))
+    Some(Arc::new(DingTalk { api: Api::new(client_id, secret?, base, settings.proxies())?, robot_code }))
 }
 
 /// A conversation id is `cid` and at least 16 bytes in Base64.

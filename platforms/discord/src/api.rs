@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use petasos_adapter::http::{Answer, Http};
 use petasos_adapter::{LinkError, SendError};
-use reqwest::{Client, Method, RequestBuilder, Response, redirect};
+use reqwest::{Method, Proxy, RequestBuilder};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,16 +14,11 @@ use serenity::http::{RatelimitingBucket, Route};
 use tokio::time::Instant;
 
 use crate::clip;
-use crate::config::Config;
+use crate::config::{Config, ORIGIN};
 
 pub(crate) const BAD_TOKEN: &str = "Discord refused the bot token: press Reset Token on the Developer Portal's Bot \
                                     page, and set DISCORD_BOT_TOKEN to the new one";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Shorter than servers keep a connection open, since a send on a closed one ends unconfirmed.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
-const MAX_IDLE_CONNECTIONS: usize = 8;
-const MAX_ANSWER_BYTES: usize = 16 << 20;
 const MAX_DESCRIPTION: usize = 300;
 /// A bucket that refills sooner is waited for; otherwise the caller hears of the limit.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -44,8 +40,8 @@ type Bucket = Option<(RatelimitingBucket, bool)>;
 
 pub(crate) struct Api {
     pub config: Config,
-    /// Built on first use, and again after a time-out.
-    client: tokio::sync::Mutex<Option<Client>>,
+    /// Carries no token.
+    pub http: Http,
     /// When each empty bucket refills. Discord bans an address that meets too many 429s.
     refills: Mutex<HashMap<Bucket, Instant>>,
 }
@@ -109,8 +105,11 @@ impl From<Failure> for LinkError {
 }
 
 impl Api {
-    pub fn new(config: Config) -> Self {
-        Self { config, client: Default::default(), refills: Default::default() }
+    pub fn new(config: Config, proxies: Vec<Proxy>) -> Option<Self> {
+        let http = Http::new("Discord", config.base_url.clone().or_else(|| ORIGIN.parse().ok())?, proxies)
+            .through(config.proxy.clone())
+            .with_user_agent(serenity::constants::USER_AGENT);
+        Some(Self { config, http, refills: Default::default() })
     }
 
     /// A request with no query and no body.
@@ -151,11 +150,8 @@ impl Api {
     }
 
     pub async fn request(&self, method: Method, route: Route<'_>) -> Result<RequestBuilder, SendError> {
-        let mut url = route.path().into_owned();
-        if let Some(origin) = &self.config.base_url {
-            url = url.replacen("https://discord.com/", origin.as_str(), 1);
-        }
-        let request = self.client().await?.request(method, url).timeout(CALL_TIMEOUT);
+        let url = route.path().replacen(ORIGIN, self.http.base().as_str(), 1);
+        let request = self.http.client().await?.request(method, url).timeout(CALL_TIMEOUT);
         Ok(request.header("authorization", format!("Bot {}", self.config.token.expose_secret())))
     }
 
@@ -170,48 +166,14 @@ impl Api {
         if !matches!(route, Route::InteractionResponse { .. }) {
             self.await_refill(bucket).await?;
         }
-        let (response, body) = match read(request).await {
-            Ok(answer) => answer,
-            Err(error) => {
-                // Whatever cut this connection off has probably cut the idle ones too.
-                if error.is_timeout() {
-                    *self.client.lock().await = None;
-                }
-                return Err(Failure::Other(error.into()));
-            }
-        };
+        let response = self.http.exchange(with_length(request).map_err(SendError::from)?).await?;
         if number(&response, "x-ratelimit-remaining") == Some(0.0) {
             self.empty(bucket, seconds(number(&response, "x-ratelimit-reset-after")));
         }
-        match serde_json::from_slice(if body.is_empty() { b"null" } else { &body }) {
-            Ok(answer) if response.status().is_success() => Ok(answer),
+        match serde_json::from_slice(if response.body.is_empty() { b"null" } else { &response.body }) {
+            Ok(answer) if response.status.is_success() => Ok(answer),
             answer => Err(self.classify(bucket, &response, &answer.unwrap_or_default())),
         }
-    }
-
-    /// Carries no token.
-    pub async fn client(&self) -> Result<Client, SendError> {
-        let mut slot = self.client.lock().await;
-        if let Some(client) = &*slot {
-            return Ok(client.clone());
-        }
-        let builder = Client::builder()
-            // HTTP/2 would put every request on the one connection that may have stalled.
-            .http1_only()
-            .user_agent(serenity::constants::USER_AGENT)
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
-        let plain_http = self.config.base_url.as_ref().is_some_and(|url| url.scheme() == "http");
-        let builder = match &self.config.proxy {
-            Some(proxy) => builder.proxy(proxy.clone()),
-            None if self.config.is_loopback() => builder.no_proxy().tls_built_in_root_certs(!plain_http),
-            None => builder,
-        };
-        // Building reads the system's certificates from disk.
-        let built = tokio::task::spawn_blocking(|| builder.build()).await;
-        Ok(slot.insert(built.map_err(|error| SendError::NotSent(error.to_string()))??).clone())
     }
 
     fn refills(&self) -> MutexGuard<'_, HashMap<Bucket, Instant>> {
@@ -234,8 +196,8 @@ impl Api {
         Ok(())
     }
 
-    fn classify(&self, bucket: Bucket, response: &Response, answer: &Value) -> Failure {
-        let status = response.status();
+    fn classify(&self, bucket: Bucket, response: &Answer, answer: &Value) -> Failure {
+        let status = response.status;
         let description = answer["message"].as_str().map_or_else(
             || status.to_string(),
             |text| clip(&text.replace(self.config.token.expose_secret(), "***"), MAX_DESCRIPTION),
@@ -258,26 +220,18 @@ impl Api {
     }
 }
 
-/// An endless body is cut off, and then fails to parse.
-async fn read(request: RequestBuilder) -> reqwest::Result<(Response, Vec<u8>)> {
+/// Discord answers 411 to a POST or PUT that does not state its length.
+fn with_length(request: RequestBuilder) -> reqwest::Result<RequestBuilder> {
     let (client, request) = request.build_split();
     let mut request = request?;
-    // Discord answers 411 to a POST or PUT that does not state its length.
     if request.body().is_none() && request.method() != Method::GET {
         request.headers_mut().insert("content-length", 0.into());
     }
-    let mut response = client.execute(request).await?;
-    let mut body = Vec::new();
-    while body.len() < MAX_ANSWER_BYTES
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok((response, body))
+    Ok(RequestBuilder::from_parts(client, request))
 }
 
-fn number(response: &Response, header: &str) -> Option<f64> {
-    response.headers().get(header)?.to_str().ok()?.parse().ok()
+fn number(response: &Answer, header: &str) -> Option<f64> {
+    response.headers.get(header)?.to_str().ok()?.parse().ok()
 }
 
 fn seconds(figure: Option<f64>) -> Duration {
@@ -288,10 +242,6 @@ fn seconds(figure: Option<f64>) -> Duration {
 /// One part of an answer or event, so that a surprise in another part does no harm.
 pub(crate) fn part<T: DeserializeOwned>(value: &Value) -> Option<T> {
     serde_json::from_value(value.clone()).ok()
-}
-
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub(crate) fn unreadable() -> SendError {

@@ -4,9 +4,10 @@ use petasos_adapter::{Settings, Unusable};
 use reqwest::Proxy;
 use secrecy::{ExposeSecret, SecretString};
 use serenity::builder::CreateAllowedMentions;
-use url::{Host, Url};
+use url::Url;
 
 const TOKEN_VARIABLE: Option<&str> = Some("DISCORD_BOT_TOKEN");
+pub(crate) const ORIGIN: &str = "https://discord.com/";
 const DISCORDS_DOMAINS: [&str; 4] = ["discord.com", "discord.gg", "discordapp.com", "discordapp.net"];
 const MIB: u64 = 1 << 20;
 const LARGEST_FILE: u64 = 1024 * MIB;
@@ -62,15 +63,6 @@ impl Config {
         })
     }
 
-    /// The server is on this machine, so `HTTPS_PROXY` and its like do not apply.
-    pub fn is_loopback(&self) -> bool {
-        self.base_url.as_ref().is_some_and(|url| match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        })
-    }
-
     /// An address that the server named. With `base_url` set, Discord's own are refused.
     pub fn reachable(&self, address: &str) -> Result<Url, String> {
         let url = Url::parse(address).map_err(|error| format!("the server named a bad address ({error})"))?;
@@ -113,7 +105,7 @@ fn base_url(settings: &dyn Settings) -> Result<Option<Url>, Unusable> {
         settings.reject("base_url", None, "write an origin without a path, such as http://127.0.0.1:8080");
         return Err(Unusable);
     };
-    Ok(Some(url).filter(|url| url.as_str() != "https://discord.com/"))
+    Ok(Some(url).filter(|url| url.as_str() != ORIGIN))
 }
 
 #[cfg(test)]

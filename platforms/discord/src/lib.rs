@@ -24,13 +24,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use petasos_adapter::{
     AccountId, Adapter, Address, Attachment, Capabilities, Connector, Credential, DownloadError, Intake,
-    LinkError, MenuEntry, MessageId, Outgoing, SendError, Settings, Signal,
+    LinkError, MenuEntry, MessageId, Outgoing, SendError, Settings, Signal, digest,
 };
 use reqwest::Method;
 use secrecy::ExposeSecret;
 use serenity::http::Route;
 use serenity::model::id::{ApplicationId, UserId};
-use sha2::{Digest, Sha256};
 
 use crate::api::{Api, Failure};
 use crate::config::Config;
@@ -70,9 +69,7 @@ pub const CONNECTOR: Connector = Connector {
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let config = Config::read(settings)?;
     // A token begins with the bot's id, so cursors outlive a reset of the token.
-    let digest = Sha256::digest(config.token.expose_secret().split('.').next().unwrap_or_default());
-    let account =
-        AccountId::new(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>());
+    let account = AccountId::new(digest(config.token.expose_secret().split('.').next().unwrap_or_default()));
     let capabilities = Capabilities {
         max_download: config.max_download,
         max_upload: config.max_upload,
@@ -80,7 +77,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         follows_threads: !config.thread_require_mention,
         ..CONNECTOR.capabilities
     };
-    let (api, sender) = (Api::new(config), Sender::default());
+    let (api, sender) = (Api::new(config, settings.proxies())?, Sender::default());
     Some(Arc::new(Discord { account, capabilities, api, sender, application: OnceLock::new() }))
 }
 

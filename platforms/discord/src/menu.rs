@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use petasos_adapter::http::items;
 use petasos_adapter::{MenuEntry, SendError};
 use reqwest::Method;
 use serenity::all::{ApplicationId, CommandOptionType, CreateCommand, CreateCommandOption, Route};
 
-use crate::api::{self, Api};
+use crate::api::Api;
 use crate::clip;
 
 const MAX_COMMANDS: usize = 100;
@@ -22,7 +23,7 @@ pub(crate) async fn publish(
 ) -> Result<(), SendError> {
     let (route, wanted) = (Route::Commands { application_id }, summaries(entries));
     let registered = api.bare(Method::GET, route).await?;
-    let registered = api::items(&registered);
+    let registered = items(&registered);
     let unchanged = registered.len() == wanted.len()
         && registered.iter().all(|command| {
             let summary = command["name"].as_str().and_then(|name| wanted.get(name));

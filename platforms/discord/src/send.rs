@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use petasos_adapter::http::items;
 use petasos_adapter::{Address, MessageId, Outgoing, SendError, Signal, Stage};
 use reqwest::Method;
 use serde_json::Value;
@@ -103,12 +104,12 @@ impl Sender {
                 Err(Failure::Declined { .. }) => break,
                 outcome => outcome?,
             };
-            let found = api::items(&page)
+            let found = items(&page)
                 .iter()
                 .filter(|message| api::part(&message["author"]["id"]) == Some(me) && shows(message, part))
                 .filter_map(|message| api::part::<discord::MessageId>(&message["id"]))
                 .find(|id| id.get() > after && !self.confirmed.all().contains(id));
-            if found.is_some() || api::items(&page).len() < 100 {
+            if found.is_some() || items(&page).len() < 100 {
                 return Ok(found.map(|id| self.confirm(id)));
             }
         }

@@ -1,6 +1,6 @@
 //! Where the two servers are, and how each connection is encrypted.
 
-use petasos_adapter::http::is_loopback;
+use petasos_adapter::client::is_loopback;
 use petasos_adapter::{Credential, Settings};
 use url::{Host, Url};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use petasos_adapter::http::{Answer, Http, string};
 use petasos_adapter::{AccessToken, Attachment, Cache, DownloadError, MediaKind, SendError};
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, Proxy, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
@@ -49,8 +49,8 @@ impl From<Failure> for SendError {
 }
 
 impl Api {
-    pub fn new(config: Config) -> Self {
-        let http = Http::new("Feishu", config.base.clone());
+    pub fn new(config: Config, proxies: Vec<Proxy>) -> Self {
+        let http = Http::new("Feishu", config.base.clone(), proxies);
         Self { config, http, token: AccessToken::default(), working: Cache::default() }
     }
 

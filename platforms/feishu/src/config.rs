@@ -1,8 +1,8 @@
 //! The `feishu` settings.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
-use petasos_adapter::Settings;
+use petasos_adapter::{Settings, listener};
 use secrecy::SecretString;
 use url::Url;
 
@@ -92,12 +92,7 @@ impl Webhook {
                            page of events. Without them, anyone could write in your name";
             return Err(("connection_mode", problem));
         }
-        let host: IpAddr = match host.as_deref() {
-            None | Some("localhost") => Ipv4Addr::LOCALHOST.into(),
-            Some(host) => {
-                host.parse().map_err(|_| ("webhook_host", "write an IP address, such as 127.0.0.1"))?
-            }
-        };
+        let host = listener::host(host.as_deref()).map_err(|problem| ("webhook_host", problem))?;
         let port = u16::try_from(port).map_err(|_| ("webhook_port", "write a port up to 65535"))?;
         let path = format!("/{}", path.as_deref().unwrap_or("feishu/webhook").trim_start_matches('/'));
         Ok(Some(Self { address: SocketAddr::new(host, port), path, verification_token, encrypt_key }))

@@ -1,6 +1,6 @@
 //! A message's content as text and attachments.
 
-use petasos_adapter::http::string;
+use petasos_adapter::http::{items, string};
 use petasos_adapter::{Attachment, MediaKind, Post};
 use serde_json::Value;
 
@@ -11,10 +11,6 @@ pub(crate) struct Content<'m> {
     pub body: &'m str,
     pub mentions: &'m Value,
     pub bot: &'m str,
-}
-
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 impl Content<'_> {

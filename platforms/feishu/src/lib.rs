@@ -73,7 +73,7 @@ struct Feishu {
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let config = Config::read(settings)?;
     let capabilities = Capabilities { shows_stages: config.reactions, ..CAPABILITIES };
-    Some(Arc::new(Feishu { api: Arc::new(Api::new(config)), capabilities }))
+    Some(Arc::new(Feishu { api: Arc::new(Api::new(config, settings.proxies())), capabilities }))
 }
 
 #[async_trait]

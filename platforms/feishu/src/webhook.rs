@@ -7,7 +7,9 @@ use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, TimeDelta, Utc};
 use petasos_adapter::LinkError;
+use petasos_adapter::http::string;
 use petasos_adapter::webhook::{Head, Hook, Listener, Method, Response, StatusCode, carries_secret, status};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use secrecy::ExposeSecret;
@@ -17,6 +19,10 @@ use subtle::ConstantTimeEq;
 
 use crate::config::Webhook;
 use crate::inbound::Reader;
+
+/// Feishu repeats an event for hours. The core knows a repeat for 30 days, so a recorded request must
+/// be turned away before then.
+const MAX_AGE_DAYS: i64 = 7;
 
 struct Receiver {
     settings: Webhook,
@@ -43,6 +49,9 @@ impl Hook for Receiver {
         let Some(event) = self.genuine(head, body) else { return status(StatusCode::UNAUTHORIZED) };
         let answer = if is_challenge(&event) {
             json!({"challenge": event["challenge"]})
+        } else if is_stale(&event) {
+            tracing::warn!("refused a Feishu message that is over {MAX_AGE_DAYS} days old");
+            return status(StatusCode::BAD_REQUEST);
         } else if let Err(error) = self.reader.take(&event).await {
             tracing::warn!("Feishu must deliver an event again: {error}");
             return status(StatusCode::SERVICE_UNAVAILABLE);
@@ -75,6 +84,13 @@ impl Receiver {
 
 fn is_challenge(event: &Value) -> bool {
     event["type"] == "url_verification"
+}
+
+/// By the message's own time, which is sealed with it.
+fn is_stale(event: &Value) -> bool {
+    let sent =
+        string(event, "/event/message/create_time").parse().ok().and_then(DateTime::from_timestamp_millis);
+    sent.is_some_and(|sent| Utc::now() - sent > TimeDelta::days(MAX_AGE_DAYS))
 }
 
 fn is_signed(key: &str, head: &Head, body: &[u8]) -> bool {

@@ -12,12 +12,11 @@ use async_trait::async_trait;
 use petasos_adapter::http::{Answer, Http, string};
 use petasos_adapter::{
     AccountId, Adapter, Address, Admission, Capabilities, ChatId, Connector, Credential, Intake, LinkError,
-    MessageId, Outgoing, SendError, Settings, ThreadId, markdown,
+    MessageId, Outgoing, SendError, Settings, ThreadId, digest, markdown,
 };
 use reqwest::{Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use watch::Watch;
@@ -86,7 +85,8 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     };
     let notify_service = service.map(|name| name.trim_start_matches("notify.").to_owned());
     let capabilities = Capabilities { read_back: notify_service.is_none(), ..CAPABILITIES };
-    let http = Http::new(CONNECTOR.title, url).without_proxy();
+    // It is on the local network, and a proxy would see its token in the clear.
+    let http = Http::new(CONNECTOR.title, url, Vec::new());
     Some(Arc::new(HomeAssistant { http, token, notify_service, watch, capabilities }))
 }
 
@@ -118,7 +118,7 @@ fn as_no_command(text: String) -> String {
 #[async_trait]
 impl Adapter for HomeAssistant {
     fn account(&self) -> AccountId {
-        AccountId::new(format_args!("hass-{}", hex::encode(&Sha256::digest(self.http.base().as_str())[..12])))
+        AccountId::new(format_args!("hass-{}", digest(self.http.base().as_str())))
     }
 
     fn capabilities(&self) -> &Capabilities {

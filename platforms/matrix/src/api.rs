@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use petasos_adapter::http::{Answer, Http, string};
 use petasos_adapter::{AccessToken, SendError};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, Proxy, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -24,8 +24,8 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub fn new(homeserver: Url, login: Login) -> Self {
-        let http = Http::new("Matrix", homeserver);
+    pub fn new(homeserver: Url, login: Login, proxies: Vec<Proxy>) -> Self {
+        let http = Http::new("Matrix", homeserver, proxies);
         Self { http, login, session: AccessToken::default(), user: OnceCell::new() }
     }
 

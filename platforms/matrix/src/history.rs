@@ -1,5 +1,6 @@
 //! A room's past: what a sync left out, and what an earlier attempt may have sent.
 
+use petasos_adapter::gaps::Reach;
 use petasos_adapter::http::string;
 use petasos_adapter::{MessageId, Outgoing, SendError};
 use serde::Deserialize;
@@ -48,13 +49,6 @@ impl Timeline {
     pub fn before(token: &str) -> Self {
         Self { events: Events::default(), limited: true, prev_batch: Some(token.to_owned()) }
     }
-}
-
-/// How much of a room's news was read.
-pub(crate) enum Reach {
-    Whole,
-    /// Only the latest events, for this reason.
-    Part(String),
 }
 
 #[derive(Deserialize)]

@@ -24,9 +24,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use petasos_adapter::{
     AccountId, Adapter, Address, Attachment, Cache, Capabilities, ChatId, Connector, Credential,
-    DownloadError, Intake, LinkError, MessageId, Outgoing, SendError, Settings, Signal, ThreadId,
+    DownloadError, Intake, LinkError, MessageId, Outgoing, SendError, Settings, Signal, ThreadId, digest,
 };
-use sha2::{Digest, Sha256};
 
 use crate::api::Api;
 use crate::config::Config;
@@ -83,7 +82,7 @@ pub const CONNECTOR: Connector = Connector {
 
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let (config, homeserver, login) = Config::read(settings)?;
-    let api = Api::new(homeserver, login);
+    let api = Api::new(homeserver, login, settings.proxies());
     Some(Arc::new(Matrix { config, api, marks: Cache::default(), failed_batches: AtomicUsize::new(0) }))
 }
 
@@ -150,8 +149,4 @@ impl Adapter for Matrix {
     ) -> Result<(), DownloadError> {
         media::download(&self.api, &attachment.source, file, self.config.capabilities.max_download).await
     }
-}
-
-fn digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..12])
 }

@@ -1,6 +1,7 @@
 //! Files, by way of the homeserver's authenticated media repository.
 
-use petasos_adapter::http::{self, FILE_TIMEOUT, is_loopback, string};
+use petasos_adapter::client::is_loopback;
+use petasos_adapter::http::{self, FILE_TIMEOUT, string};
 use petasos_adapter::{Attachment, DownloadError, MediaKind, OutgoingFile, SendError};
 use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
@@ -54,7 +55,7 @@ pub(crate) async fn download(
 
 /// Returns the content of a message that shows the file.
 pub(crate) async fn upload(api: &Api, file: &OutgoingFile) -> Result<Value, SendError> {
-    let (body, size) = http::open(file).await?;
+    let (body, size) = http::file_body(file).await?;
     let mime = mime_guess::from_path(&file.name).first_or_octet_stream();
     let request = api.http.request(Method::POST, api.http.url(&["_matrix", "media", "v3", "upload"])).await?;
     let request = request.header(CONTENT_TYPE, mime.as_ref()).header(CONTENT_LENGTH, size);

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::Utc;
 use petasos_adapter::markdown::plain;
-use petasos_adapter::{Address, MessageId, Outgoing, SendError, Signal, Stage};
+use petasos_adapter::{Address, MessageId, Outgoing, SendError, Signal, Stage, digest};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::room::Chat;
-use crate::{Matrix, TYPING_LASTS, digest, html, media};
+use crate::{Matrix, TYPING_LASTS, html, media};
 
 /// The field by which a message is known again once its transaction id is forgotten.
 pub(crate) const NONCE: &str = "petasos.nonce";

@@ -6,19 +6,19 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::Utc;
+use petasos_adapter::gaps::{Gaps, Reach};
 use petasos_adapter::http::{TIMEOUT, string};
-use petasos_adapter::{Cache, Intake, LinkError, SendError};
+use petasos_adapter::{Cache, Intake, LinkError, SendError, digest};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::gaps::Gaps;
-use crate::history::{self, KINDS, Reach, Timeline};
+use crate::history::{self, KINDS, Timeline};
 use crate::inbound::{self, Reader};
 use crate::invitations::{Invitations, Invited};
 use crate::room::Room;
-use crate::{Matrix, digest, send};
+use crate::{Matrix, send};
 
 const POLL: Duration = Duration::from_secs(30);
 /// Asking again keeps a room's messages in order. After the last attempt, what is unread becomes a gap.
@@ -71,7 +71,7 @@ pub(crate) async fn receive(matrix: &Matrix, intake: &dyn Intake) -> Result<Infa
     }
 }
 
-async fn follow(listener: &Listener<'_>, gaps: &Gaps<'_>) -> Result<Infallible, LinkError> {
+async fn follow(listener: &Listener<'_>, gaps: &Gaps<'_, String>) -> Result<Infallible, LinkError> {
     let Listener { matrix, intake, me, .. } = *listener;
     // A sync from nothing lists every open invitation, also those from people who were allowed since.
     // It never waits, and an unusual time-out keeps Synapse from answering out of its cache.
@@ -128,12 +128,12 @@ impl Listener<'_> {
         rooms: BTreeMap<String, Joined>,
         since: &str,
         until: &str,
-        gaps: &Gaps<'_>,
+        gaps: &Gaps<'_, String>,
     ) -> Result<(), LinkError> {
         let (api, failures, mut failure) = (&self.matrix.api, &self.matrix.failed_batches, None);
         for (id, joined) in rooms {
             let is_last_attempt =
-                failures.load(Ordering::Relaxed) + 1 >= BATCH_ATTEMPTS || gaps.has(&id).await;
+                failures.load(Ordering::Relaxed) + 1 >= BATCH_ATTEMPTS || gaps.end(&id).await.is_some();
             let heard = match history::news(api, &id, joined.timeline, since, is_last_attempt).await {
                 Ok((events, reach)) => self.hear(&id, &events).await.map(|()| reach),
                 Err(error) => Err(error.into()),
@@ -148,7 +148,7 @@ impl Listener<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            gaps.add(&id, since, until).await?;
+            gaps.add(&id, since.to_owned(), until.to_owned()).await?;
             tracing::warn!("matrix: some events of {id} are left for later: {why}");
         }
         if let Some(error) = failure {

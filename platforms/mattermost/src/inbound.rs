@@ -125,12 +125,7 @@ impl Reader<'_> {
 fn attachment(id: &str, post: &Value) -> Attachment {
     let mut files = post["metadata"]["files"].as_array().into_iter().flatten();
     let file = files.find(|file| file["id"] == id).unwrap_or(&Value::Null);
-    let kind = match string(file, "/mime_type").split_once('/') {
-        Some(("image", _)) => MediaKind::Image,
-        Some(("audio", _)) => MediaKind::Audio,
-        Some(("video", _)) => MediaKind::Video,
-        _ => MediaKind::Document,
-    };
+    let kind = MediaKind::of_type(string(file, "/mime_type"));
     let name = file["name"].as_str().unwrap_or(id).to_owned();
     Attachment { source: id.to_owned(), kind, name, size: file["size"].as_u64() }
 }

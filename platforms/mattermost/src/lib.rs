@@ -20,13 +20,12 @@ use petasos_adapter::http::{FILE_TIMEOUT, Http, form_part, string};
 use petasos_adapter::{
     AccountId, Adapter, Address, Attachment, Cache, Capabilities, ChatId, Connector, Credential,
     DownloadError, Intake, LinkError, MessageId, Outgoing, OutgoingFile, SendError, Settings, Signal, Stage,
-    ThreadId,
+    ThreadId, digest,
 };
 use reqwest::multipart::Form;
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use crate::api::{Bot, judged};
@@ -100,7 +99,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         settings.reject("url", Some("MATTERMOST_URL"), problem);
     }
     Some(Arc::new(Mattermost {
-        http: Http::new("Mattermost", url?),
+        http: Http::new("Mattermost", url?, settings.proxies()),
         token,
         capabilities,
         opens_threads: mode == "thread",
@@ -124,7 +123,7 @@ struct Mattermost {
 #[async_trait]
 impl Adapter for Mattermost {
     fn account(&self) -> AccountId {
-        AccountId::new(hex::encode(&Sha256::digest(self.token.expose_secret())[..12]))
+        AccountId::new(digest(self.token.expose_secret()))
     }
 
     fn capabilities(&self) -> &Capabilities {

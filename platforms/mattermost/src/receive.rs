@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 
 use chrono::{DateTime, Utc};
+use petasos_adapter::gaps::Gaps;
 use petasos_adapter::http::{TIMEOUT, string};
 use petasos_adapter::socket::Socket;
 use petasos_adapter::{Intake, LinkError, NotStored, SendError};
@@ -17,7 +18,6 @@ use serde_json::Value;
 
 use crate::Mattermost;
 use crate::api::created;
-use crate::gaps::Gaps;
 use crate::inbound::{Channel, Reader};
 
 const CURSOR: &str = "cursor";
@@ -71,7 +71,8 @@ pub(crate) async fn receive(mattermost: &Mattermost, intake: &dyn Intake) -> Res
     let greeting =
         greeting.map_err(|_| LinkError::Interrupted("Mattermost's socket did not greet".to_owned()))??;
     let sequence = greeting["seq"].as_u64().unwrap_or_default();
-    let gaps = catch_up(&reader, &mut cursor).await?;
+    let gaps = Gaps::load(intake, &reader.bot.id).await?;
+    catch_up(&reader, &mut cursor, &gaps).await?;
     // Only now, so that the waits between failed catch-ups grow.
     intake.connected();
     tokio::select! {
@@ -124,11 +125,11 @@ fn is_fresh_edit(post: &Value) -> bool {
 }
 
 /// A channel that fails is no reason to pass over those after it.
-async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<Gaps, LinkError> {
+async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor, gaps: &Gaps<'_, i64>) -> Result<(), LinkError> {
     let (channels, now) = channels(reader.mattermost).await?;
     let (after, failures) = (cursor.after, &reader.mattermost.failed_catch_ups);
     let is_last_attempt = failures.load(Ordering::Relaxed) + 1 >= CATCH_UP_ATTEMPTS;
-    let (mut gaps, mut failure) = (Gaps::load(reader.intake).await?, None);
+    let mut failure = None;
     for channel in channels.iter().filter(|channel| channel["last_post_at"].as_i64() > Some(after)) {
         let id = string(channel, "/id");
         let is_new = |post: &Value| reader.is_spoken(post) && !cursor.has(post);
@@ -145,7 +146,7 @@ async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<Gaps, Link
             }
             Err(SendError::Refused(why)) => why,
             Err(SendError::Unconfirmed(why) | SendError::NotSent(why)) => {
-                if !is_last_attempt && !gaps.has(id) {
+                if !is_last_attempt && gaps.end(id).await.is_none() {
                     failure = Some(LinkError::Interrupted(why));
                     continue;
                 }
@@ -153,7 +154,7 @@ async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<Gaps, Link
             }
             Err(error) => return Err(error.into()),
         };
-        gaps.add(id, after, now, reader.intake).await?;
+        gaps.add(id, after, gaps.end(id).await.map_or(now, |end| end.max(now))).await?;
         tracing::warn!("mattermost: cannot catch up in {id} for now: {why}");
     }
     if let Some(error) = failure {
@@ -161,8 +162,7 @@ async fn catch_up(reader: &Reader<'_>, cursor: &mut Cursor) -> Result<Gaps, Link
         return Err(error);
     }
     failures.store(0, Ordering::Relaxed);
-    cursor.save(now, reader.intake).await?;
-    Ok(gaps)
+    Ok(cursor.save(now, reader.intake).await?)
 }
 
 /// The bot's channels and DMs in every team, and the server's time.

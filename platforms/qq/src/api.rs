@@ -5,7 +5,7 @@ use std::time::Duration;
 use petasos_adapter::http::{Answer, Http, string};
 use petasos_adapter::{AccessToken, SendError};
 use reqwest::header::AUTHORIZATION;
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, Proxy, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use url::Url;
@@ -34,9 +34,11 @@ impl Api {
         secret: SecretString,
         base: Option<Url>,
         sandbox: bool,
+        proxies: Vec<Proxy>,
     ) -> Option<Self> {
         let confined = base.is_some();
-        let http = Http::new("QQ", base.or_else(|| if sandbox { SANDBOX_API } else { API }.parse().ok())?);
+        let base = base.or_else(|| if sandbox { SANDBOX_API } else { API }.parse().ok())?;
+        let http = Http::new("QQ", base, proxies);
         let token_url =
             if confined { http.url(&["app", "getAppAccessToken"]) } else { TOKENS.parse().ok()? };
         Some(Self { http, app_id, token: AccessToken::default(), secret, token_url, confined })

@@ -74,12 +74,9 @@ fn attachment(file: &Value) -> Option<Attachment> {
         let (source, name) = (wav.to_owned(), "voice.wav".to_owned());
         return Some(Attachment { source, kind: MediaKind::Voice, name, size: None });
     }
-    let kind = match string(file, "/content_type").split('/').next() {
-        Some("image") => MediaKind::Image,
-        Some("video") => MediaKind::Video,
-        Some("voice") => MediaKind::Voice,
-        Some("audio") => MediaKind::Audio,
-        _ => MediaKind::Document,
+    let kind = match string(file, "/content_type") {
+        voice if voice.starts_with("voice") => MediaKind::Voice,
+        other => MediaKind::of_type(other),
     };
     let name = file["filename"].as_str().unwrap_or("file").to_owned();
     Some(Attachment { source: file["url"].as_str()?.to_owned(), kind, name, size: file["size"].as_u64() })

@@ -89,7 +89,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         settings.reject("app_id", Some("QQ_APP_ID"), "set it to the bot's AppID");
     }
     Some(Arc::new(Qq {
-        api: Api::new(app_id?, secret?, base, sandbox)?,
+        api: Api::new(app_id?, secret?, base, sandbox, settings.proxies())?,
         windows: Windows::default(),
         gateway_url: OnceCell::new(),
         vain_resumes: 0.into(),

@@ -6,10 +6,9 @@ use std::time::Duration;
 use petasos_adapter::http::string;
 use petasos_adapter::{
     Address, Attachment, ChatId, ChatKind, Content, EventKey, Inbound, Intake, LinkError, MediaKind,
-    MessageId, NotStored, Platform, Post, Quote, SendError, Sender, UserId,
+    MessageId, NotStored, Platform, Post, Quote, SendError, Sender, UserId, digest,
 };
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
 use crate::people::People;
@@ -106,7 +105,7 @@ async fn read(
     let original = edit.and_then(|edit| edit["targetSentTimestamp"].as_i64()).unwrap_or(timestamp);
     let name = envelope["sourceName"].as_str().filter(|name| !name.is_empty()).unwrap_or("Someone");
     let mut inbound = Inbound {
-        key: EventKey::new(format!("{timestamp}:{}", hex::encode(&Sha256::digest(author)[..8]))),
+        key: EventKey::new(format!("{timestamp}:{}", &digest(author)[..16])),
         address: Address { platform: Platform::new(NAME), chat: ChatId::new(author), thread: None },
         chat_kind: if group.is_some() { ChatKind::Group } else { ChatKind::Dm },
         chat_name: data["groupInfo"]["groupName"].as_str().map(str::to_owned),

@@ -20,10 +20,9 @@ use petasos_adapter::http::{self, Http};
 use petasos_adapter::{
     AccountId, Adapter, Address, Attachment, Cache, Capabilities, ChatId, Connector, Credential,
     DownloadError, Intake, LinkError, MediaKind, MessageId, Outgoing, OutgoingFile, SendError, Settings,
-    Signal, Stage, ThreadId,
+    Signal, Stage, ThreadId, digest,
 };
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
 const NAME: &str = "signal";
@@ -88,7 +87,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         settings.reject("http_url", Some("SIGNAL_HTTP_URL"), problem);
     }
     Some(Arc::new(SignalCli {
-        http: Http::new("signal-cli", url?),
+        http: Http::new("signal-cli", url?, settings.proxies()),
         account,
         capabilities: Capabilities { shows_stages, ..CONNECTOR.capabilities },
         listed: listed.iter().flatten().map(|written| people::normal_form(written)).collect(),
@@ -112,7 +111,7 @@ struct SignalCli {
 #[async_trait]
 impl Adapter for SignalCli {
     fn account(&self) -> AccountId {
-        AccountId::new(hex::encode(&Sha256::digest(&self.account)[..12]))
+        AccountId::new(digest(&self.account))
     }
 
     fn capabilities(&self) -> &Capabilities {

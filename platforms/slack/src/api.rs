@@ -3,7 +3,7 @@
 use petasos_adapter::http::{Answer, Http};
 use petasos_adapter::{Cache, LinkError, SendError};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, Proxy, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -95,8 +95,8 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub fn new(config: Config) -> Option<Self> {
-        let http = Http::new("Slack", config.base()?);
+    pub fn new(config: Config, proxies: Vec<Proxy>) -> Option<Self> {
+        let http = Http::new("Slack", config.base()?, proxies);
         Some(Self { config, http, routes: Cache::default() })
     }
 

@@ -1,8 +1,7 @@
 //! The `slack` settings, and the addresses that they allow.
 
-use petasos_adapter::{AccountId, Settings};
+use petasos_adapter::{AccountId, Settings, digest};
 use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
 use slack_morphism::SlackClientHttpApiUri;
 use url::Url;
 
@@ -56,8 +55,7 @@ impl Config {
         let token = self.app_token.as_ref().or(self.bot_tokens.first());
         let token = token.map_or("", |token| token.expose_secret());
         let app = token.strip_prefix("xapp-1-").and_then(|rest| rest.split_once('-'));
-        let digest = Sha256::digest(app.map_or(token, |(app, _)| app));
-        AccountId::new(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>())
+        AccountId::new(digest(app.map_or(token, |(app, _)| app)))
     }
 
     pub fn base(&self) -> Option<Url> {

@@ -1,29 +1,18 @@
 //! Files in and out. Both stream, so a file's size does not show in memory.
 
-use std::time::Duration;
-
-use petasos_adapter::http::string;
+use petasos_adapter::http::{self, is_passing, patience, string, unless_stalled, within};
 use petasos_adapter::{Address, Attachment, DownloadError, MediaKind, MessageId, OutgoingFile, SendError};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
-use reqwest::{Body, Response, StatusCode};
+use reqwest::{Response, StatusCode};
 use serde_json::Value;
 use slack_morphism::prelude::*;
 use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
-use tokio_util::io::ReaderStream;
 use url::Url;
 
 use crate::api::{ADD_SCOPES, Api, Caller, Failure};
 
 pub(crate) const MAX_SIZE: u64 = 1_000_000_000;
-const STALL: Duration = Duration::from_secs(60);
-const SLOWEST_BYTES_PER_SECOND: u64 = 100_000;
 const MAX_REDIRECTS: usize = 3;
-
-fn patience(size: u64) -> Duration {
-    STALL + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND)
-}
 
 /// Returns the file's id: Slack makes the message later, and does not say which it is.
 pub(crate) async fn upload(
@@ -47,15 +36,11 @@ pub(crate) async fn upload(
 
 async fn store(api: &Api, bot: Caller, file: &OutgoingFile) -> Result<String, Failure> {
     let refused = |problem: &str| SendError::Refused(format!("{} {problem}", file.name));
-    let unreadable = |error| refused(&format!("could not be read: {error}"));
-    let metadata = tokio::fs::metadata(&file.path).await.map_err(unreadable)?;
-    let size = match metadata.len() {
-        _ if !metadata.is_file() => Err(refused("is not a regular file")),
-        0 => Err(refused("is empty, and Slack takes no empty file")),
-        size if size > MAX_SIZE => Err(refused("is larger than the 1 GB that Slack takes")),
-        size => Ok(size),
+    let (body, size) = match http::file_body(file).await? {
+        (_, 0) => Err(refused("is empty, and Slack takes no empty file")),
+        (_, size) if size > MAX_SIZE => Err(refused("is larger than the 1 GB that Slack takes")),
+        fitting => Ok(fitting),
     }?;
-    let content = File::open(&file.path).await.map_err(unreadable)?.take(size);
 
     let query = [("filename", file.name.as_str()), ("length", &size.to_string())];
     let slot = api.get(bot, "files.getUploadURLExternal", &query).await?;
@@ -66,7 +51,6 @@ async fn store(api: &Api, bot: Caller, file: &OutgoingFile) -> Result<String, Fa
         .await?
         .post(url.ok_or_else(|| refused("was to go to an address that is not allowed"))?);
     let request = request.header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, size);
-    let body = Body::wrap_stream(ReaderStream::with_capacity(content, 64 << 10));
     match request.body(body).timeout(patience(size)).send().await?.status() {
         status if status.is_success() => Ok(slot.text("/file_id")?),
         status if is_passing(status) => {
@@ -76,22 +60,15 @@ async fn store(api: &Api, bot: Caller, file: &OutgoingFile) -> Result<String, Fa
     }
 }
 
-fn is_passing(status: StatusCode) -> bool {
-    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
-}
-
 /// The source is the channel, which tells the workspace, and the file's address. A file from
 /// another organisation comes with only its id.
 pub(crate) fn attachment(channel: &str, file: &Value) -> Attachment {
     let first = |keys: &[&str]| keys.iter().find_map(|key| file[key].as_str()).unwrap_or_default();
     Attachment {
         source: format!("{channel} {}", first(&["url_private_download", "url_private", "id"])),
-        kind: match string(file, "/mimetype").split('/').next() {
-            _ if file["subtype"] == "slack_audio" => MediaKind::Voice,
-            Some("image") => MediaKind::Image,
-            Some("audio") => MediaKind::Audio,
-            Some("video") => MediaKind::Video,
-            _ => MediaKind::Document,
+        kind: match file["subtype"].as_str() {
+            Some("slack_audio") => MediaKind::Voice,
+            _ => MediaKind::of_type(string(file, "/mimetype")),
         },
         name: first(&["name", "title", "id"]).to_owned(),
         size: file["size"].as_u64(),
@@ -103,19 +80,8 @@ pub(crate) async fn download(
     attachment: &Attachment,
     file: &mut File,
 ) -> Result<(), DownloadError> {
-    let within_limit = |size| if size > MAX_SIZE { Err(DownloadError::TooLarge(MAX_SIZE)) } else { Ok(()) };
-    let stalled = |_| DownloadError::Interrupted("the download stalled".to_owned());
-    within_limit(attachment.size.unwrap_or(0))?;
-    let mut response = timeout(STALL, fetch(api, attachment)).await.map_err(stalled)??;
-    let mut received = 0;
-    loop {
-        let chunk = timeout(STALL, response.chunk()).await.map_err(stalled)?;
-        let Some(chunk) = chunk.map_err(SendError::from)? else { break };
-        received += chunk.len() as u64;
-        within_limit(received)?;
-        file.write_all(&chunk).await?;
-    }
-    Ok(file.flush().await?)
+    within(MAX_SIZE, attachment.size.unwrap_or(0))?;
+    http::save("Slack", unless_stalled(fetch(api, attachment)).await?, file, MAX_SIZE).await
 }
 
 async fn fetch(api: &Api, attachment: &Attachment) -> Result<Response, SendError> {

@@ -80,7 +80,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         follows_threads: !config.strict_mention,
         ..CONNECTOR.capabilities
     };
-    let api = Api::new(config)?;
+    let api = Api::new(config, settings.proxies())?;
     Some(Arc::new(Slack { capabilities, api, names: Default::default(), marks: Default::default() }))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat};
-use petasos_adapter::http::string;
+use petasos_adapter::http::{items, string};
 use petasos_adapter::{
     Address, Attachment, Cache, ChatId, ChatKind, Content, EventKey, Inbound, Intake, LinkError, MediaKind,
     MessageId, NotStored, Platform, Post, SendError, Sender, UserId,
@@ -13,7 +13,7 @@ use petasos_adapter::{
 use serde_json::Value;
 
 use crate::NAME;
-use crate::twilio::{Twilio, clock, created_at, items};
+use crate::twilio::{Twilio, clock, created_at};
 
 /// Twilio's time, in seconds, before which nothing is left to read.
 const CURSOR: &str = "read_up_to";
@@ -64,12 +64,7 @@ pub(crate) fn event(
 
 pub(crate) fn attachment(message: &str, media: &str, mime: &str) -> Attachment {
     let (family, subtype) = mime.split_once('/').unwrap_or(("file", "bin"));
-    let kind = match family {
-        "image" => MediaKind::Image,
-        "audio" => MediaKind::Audio,
-        "video" => MediaKind::Video,
-        _ => MediaKind::Document,
-    };
+    let kind = MediaKind::of_type(family);
     let extension = match (family, subtype) {
         ("audio", "mpeg") => "mp3",
         (_, "3gpp") => "3gp",

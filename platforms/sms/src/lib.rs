@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use petasos_adapter::http::{Http, string};
+use petasos_adapter::http::{Http, items, string};
 use petasos_adapter::webhook::Listener;
 use petasos_adapter::{
     AccountId, Adapter, Address, Attachment, Cache, Capabilities, ChatId, Connector, Credential,
@@ -109,7 +109,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     };
     Some(Arc::new(Sms {
         twilio: Arc::new(Twilio {
-            http: Http::new("Twilio", base),
+            http: Http::new("Twilio", base, settings.proxies()),
             account: account?,
             token: token?,
             number,
@@ -216,7 +216,7 @@ impl Adapter for Sms {
             |message: &&Value| part.follows.iter().all(|id| id.as_str() != string(message, "/sid"));
         let page: Value = answer.parse()?;
         // Newest first.
-        let found = twilio::items(&page["messages"]).iter().take_while(is_later).find(is_it);
+        let found = items(&page["messages"]).iter().take_while(is_later).find(is_it);
         Ok(found.map(|message| self.claim(to, part, &text, string(message, "/sid"))))
     }
 

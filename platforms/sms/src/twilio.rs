@@ -44,10 +44,6 @@ pub(crate) fn explain(code: u64) -> String {
     format!("{why} (Twilio error {code})")
 }
 
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn seconds(date: &str) -> Option<i64> {
     Some(DateTime::parse_from_rfc2822(date).ok()?.timestamp())
 }

@@ -2,21 +2,19 @@
 
 use std::time::Duration;
 
+use petasos_adapter::http::{self, Http};
 use petasos_adapter::{ChatId, SendError};
-use reqwest::{Client, RequestBuilder, Response, header, multipart::Form, redirect};
+use reqwest::{Proxy, RequestBuilder, Response, header, multipart::Form};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use teloxide::requests::Payload;
+use url::Url;
 
 use crate::config::Config;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Shorter than servers keep a connection open, since a send on a closed one ends unconfirmed.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
-const MAX_IDLE_CONNECTIONS: usize = 8;
 /// A full batch is 100 updates, each with up to two messages of 4096 escaped characters.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_DESCRIPTION: usize = 300;
@@ -37,8 +35,8 @@ const REMEDIES: [(&str, &str); 9] = [
 
 pub(crate) struct Api {
     pub config: Config,
-    /// Built on first use, and again after a time-out.
-    client: tokio::sync::Mutex<Option<Client>>,
+    calls: Http,
+    files: Http,
 }
 
 #[derive(Debug)]
@@ -94,8 +92,12 @@ struct Parameters {
 }
 
 impl Api {
-    pub fn new(config: Config) -> Self {
-        Self { config, client: Default::default() }
+    pub fn new(config: Config, proxies: Vec<Proxy>) -> Self {
+        let at =
+            |base: &Url| Http::new("Telegram", base.clone(), proxies.clone()).through(config.proxy.clone());
+        let (calls, files) =
+            (at(&config.base_url).with_max_answer(MAX_ANSWER_BYTES), at(&config.base_file_url));
+        Self { config, calls, files }
     }
 
     /// `T` names only what the caller needs, so a result with unknown parts still counts as one.
@@ -124,64 +126,28 @@ impl Api {
     }
 
     pub async fn fetch_file(&self, path: &str, timeout: Duration) -> Result<Response, SendError> {
-        let url = self.url(&self.config.base_file_url, path.trim_start_matches('/'));
-        Ok(self.client().await?.get(url).timeout(timeout).send().await?)
+        let url = self.url(&self.files, path.trim_start_matches('/'));
+        Ok(self.files.client().await?.get(url).timeout(timeout).send().await?)
     }
 
-    fn url(&self, base: &str, path: &str) -> String {
-        format!("{base}{}/{path}", self.config.token.expose_secret())
+    fn url(&self, server: &Http, path: &str) -> String {
+        format!("{}{}/{path}", server.base(), self.config.token.expose_secret())
     }
 
     async fn post(&self, method: &str) -> Result<RequestBuilder, Failure> {
-        Ok(self.client().await.map_err(Failure::Other)?.post(self.url(&self.config.base_url, method)))
-    }
-
-    async fn client(&self) -> Result<Client, SendError> {
-        let mut slot = self.client.lock().await;
-        if let Some(client) = &*slot {
-            return Ok(client.clone());
-        }
-        let Config { base_url, base_file_url, proxy, loopback, .. } = &self.config;
-        let plain_http = *loopback
-            && proxy.is_none()
-            && [base_url, base_file_url].iter().all(|url| url.starts_with("http:"));
-        let builder = Client::builder()
-            // HTTP/2 would put every request on the one connection that may have stalled.
-            .http1_only()
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-            .tls_built_in_root_certs(!plain_http);
-        let builder = match proxy {
-            Some(proxy) => builder.proxy(proxy.clone()),
-            None if *loopback => builder.no_proxy(),
-            None => builder,
-        };
-        // Building reads the system's certificates from disk.
-        let built = tokio::task::spawn_blocking(|| builder.build()).await;
-        Ok(slot.insert(built.map_err(|error| SendError::NotSent(error.to_string()))??).clone())
+        Ok(self.calls.client().await.map_err(Failure::Other)?.post(self.url(&self.calls, method)))
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<Box<RawValue>, Failure> {
-        let (response, body) = match read(request).await {
-            Ok(answer) => answer,
-            Err(error) => {
-                // Whatever cut this connection off has probably cut the idle ones too.
-                if error.is_timeout() {
-                    *self.client.lock().await = None;
-                }
-                return Err(Failure::Other(error.into()));
-            }
-        };
-        match serde_json::from_slice(&body).unwrap_or_default() {
+        let response = self.calls.exchange(request).await.map_err(Failure::Other)?;
+        match serde_json::from_slice(&response.body).unwrap_or_default() {
             Answer { ok: Some(true), result: Some(result), .. } => Ok(result.to_owned()),
             answer => Err(self.classify(&response, answer)),
         }
     }
 
-    fn classify(&self, response: &Response, answer: Answer<'_>) -> Failure {
-        let status = response.status();
+    fn classify(&self, response: &http::Answer, answer: Answer<'_>) -> Failure {
+        let status = response.status;
         let code = answer.error_code.unwrap_or(status.as_u16());
         let description =
             if answer.description.is_empty() { status.to_string() } else { self.masked(&answer.description) };
@@ -190,7 +156,7 @@ impl Api {
         }
         Failure::Other(match code {
             429 => {
-                let from_header = || response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
+                let from_header = || response.headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
                 let seconds =
                     answer.parameters.retry_after.or_else(from_header).unwrap_or(DEFAULT_RETRY_SECONDS);
                 SendError::RateLimited(Duration::from_secs(seconds.min(MAX_RETRY_SECONDS)))
@@ -217,18 +183,6 @@ impl Api {
             self.config.token.expose_secret().split(':').max_by_key(|half| half.len()).unwrap_or_default();
         description.replace(secret, "***").chars().take(MAX_DESCRIPTION).collect()
     }
-}
-
-/// An endless body is cut off, and then fails to parse.
-async fn read(request: RequestBuilder) -> reqwest::Result<(Response, Vec<u8>)> {
-    let mut response = request.send().await?;
-    let mut body = Vec::new();
-    while body.len() < MAX_ANSWER_BYTES
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok((response, body))
 }
 
 fn parse<T: DeserializeOwned>(result: &RawValue) -> Result<T, Failure> {

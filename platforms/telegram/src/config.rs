@@ -5,7 +5,7 @@ use std::time::Duration;
 use petasos_adapter::{Settings, Unusable};
 use reqwest::Proxy;
 use secrecy::{ExposeSecret, SecretString};
-use url::{Host, Url};
+use url::Url;
 
 use crate::webhook::Webhook;
 
@@ -18,11 +18,9 @@ const MIB: u64 = 1 << 20;
 pub(crate) struct Config {
     pub token: SecretString,
     /// Ends in `/bot`; the token follows.
-    pub base_url: String,
-    pub base_file_url: String,
+    pub base_url: Url,
+    pub base_file_url: Url,
     pub proxy: Option<Proxy>,
-    /// The server is on this machine, so `HTTPS_PROXY` and its like do not apply.
-    pub loopback: bool,
     /// The server runs with `--local`: it takes larger files, and hands them over on disk.
     pub local_mode: bool,
     pub poll_timeout: Duration,
@@ -48,21 +46,14 @@ impl Config {
             return None;
         }
 
-        let base_url = base_url.ok()?.unwrap_or_else(|| CLOUD.to_owned());
-        let base_file_url =
-            base_file_url.ok()?.unwrap_or_else(|| format!("{}/file/bot", base_url.trim_end_matches("/bot")));
-        let loopback = Url::parse(&base_url).is_ok_and(|url| match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        });
+        let base_url = base_url.ok()?.or_else(|| CLOUD.parse().ok())?;
+        let base_file_url = base_file_url.ok()?.or_else(|| base_url.join("file/bot").ok())?;
         let (token, proxy) = (token?, proxy.ok()?);
         Some(Self {
             token,
             base_url,
             base_file_url,
             proxy,
-            loopback,
             local_mode,
             poll_timeout,
             link_previews,
@@ -91,7 +82,7 @@ fn token(settings: &dyn Settings) -> Option<SecretString> {
     (!token.is_empty()).then(|| token.into())
 }
 
-fn base(settings: &dyn Settings, key: &str, example: &str) -> Result<Option<String>, Unusable> {
+fn base(settings: &dyn Settings, key: &str, example: &str) -> Result<Option<Url>, Unusable> {
     let Some(text) = settings.text(key, None).filter(|text| !text.trim().is_empty()) else { return Ok(None) };
     match Url::parse(text.trim().trim_end_matches('/')) {
         Ok(url)
@@ -99,7 +90,7 @@ fn base(settings: &dyn Settings, key: &str, example: &str) -> Result<Option<Stri
                 && url.path().ends_with("/bot")
                 && url.as_str().ends_with(url.path()) =>
         {
-            Ok(Some(url.into()))
+            Ok(Some(url))
         }
         _ => {
             settings.reject(key, None, &format!("write a URL that ends in /bot, such as {example}"));

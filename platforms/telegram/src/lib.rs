@@ -23,10 +23,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use petasos_adapter::{
     AccountId, Adapter, Address, Attachment, Capabilities, ChatId, Connector, Credential, DownloadError,
-    Intake, LinkError, MenuEntry, MessageId, Outgoing, SendError, Settings, Signal, ThreadId,
+    Intake, LinkError, MenuEntry, MessageId, Outgoing, SendError, Settings, Signal, ThreadId, digest,
 };
 use secrecy::ExposeSecret;
-use sha2::{Digest, Sha256};
 
 use crate::api::Api;
 use crate::config::Config;
@@ -64,9 +63,7 @@ pub const CONNECTOR: Connector = Connector {
 
 fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     let config = Config::read(settings)?;
-    let digest = Sha256::digest(config.token.expose_secret());
-    let account =
-        AccountId::new(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>());
+    let account = AccountId::new(digest(config.token.expose_secret()));
     let capabilities = Capabilities {
         max_download: config.max_download(),
         max_upload: config.max_upload(),
@@ -76,7 +73,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
     Some(Arc::new(Telegram {
         account,
         capabilities,
-        api: Arc::new(Api::new(config)),
+        api: Arc::new(Api::new(config, settings.proxies())),
         poller: Default::default(),
     }))
 }

@@ -2,18 +2,17 @@
 //! stored it.
 
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use petasos_adapter::webhook::{Head, Hook, Listener, Method, Response, StatusCode, carries_secret, status};
-use petasos_adapter::{Intake, LinkError, Settings, Unusable};
+use petasos_adapter::{Intake, LinkError, Settings, Unusable, digest};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use teloxide::payloads::{DeleteWebhook, GetMe, GetWebhookInfo, SetWebhook};
 use teloxide::types::User;
 use url::Url;
@@ -55,15 +54,11 @@ impl Webhook {
         let url = read("webhook_url", "write the https:// address that Telegram is to call", &|text| {
             Url::parse(text).is_ok_and(|url| url.scheme() == "https" || own_server && url.scheme() == "http")
         });
-        let host = read("webhook_host", "write an IP address, such as 0.0.0.0", &|text| {
-            text.parse::<IpAddr>().is_ok()
-        });
-        let port = read("webhook_port", "write a port number", &|text| text.parse::<u16>().is_ok());
+        let address = settings.listen_on("TELEGRAM_WEBHOOK_HOST", "TELEGRAM_WEBHOOK_PORT", DEFAULT_PORT);
         let secret = read("webhook_secret", "use at most 256 letters, digits, '_' and '-'", &|text| {
             text.len() <= 256 && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
         });
-        let host = host?.and_then(|host| host.parse().ok()).unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
-        let address = SocketAddr::new(host, port?.and_then(|port| port.parse().ok()).unwrap_or(DEFAULT_PORT));
+        let address = address.ok_or(Unusable)?;
         let secret = secret?.map(SecretString::from);
         Ok(url?.and_then(|url| url.parse().ok()).map(|url| Self { url, address, secret }))
     }
@@ -72,11 +67,8 @@ impl Webhook {
         let me = api.call(&GetMe::new()).await.map_err(link_error)?;
         let listener =
             Listener::bind(self.address, "TELEGRAM_WEBHOOK_PORT and TELEGRAM_WEBHOOK_HOST").await?;
-        let secret = self.secret.clone().unwrap_or_else(|| {
-            let digest =
-                Sha256::new_with_prefix(NOTE).chain_update(api.config.token.expose_secret()).finalize();
-            digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
-        });
+        let derived = || digest(&format!("{NOTE}{}", api.config.token.expose_secret())).into();
+        let secret = self.secret.clone().unwrap_or_else(derived);
         let receiver = Arc::new(Receiver { me, secret, intake });
         tokio::select! {
             never = listener.serve(receiver.clone()) => Ok(never),

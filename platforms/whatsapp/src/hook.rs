@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
+use petasos_adapter::http::items;
 use petasos_adapter::webhook::{Head, Hook, Method, Response, StatusCode, status};
 use petasos_adapter::{Inbound, Intake};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
@@ -12,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use crate::inbound::{self, Quotable, items};
+use crate::inbound::{self, Quotable};
 use crate::window::Windows;
 use crate::{APP_SECRET, NAME};
 

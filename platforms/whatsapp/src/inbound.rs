@@ -1,7 +1,7 @@
 //! From a webhook's message to an event.
 
 use chrono::Utc;
-use petasos_adapter::http::string;
+use petasos_adapter::http::{items, string};
 use petasos_adapter::{
     Address, Attachment, Cache, ChatId, ChatKind, Content, EventKey, Inbound, MediaKind, MessageId, Platform,
     Post, Quote, Sender, UserId,
@@ -9,10 +9,6 @@ use petasos_adapter::{
 use serde_json::Value;
 
 use crate::NAME;
-
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
 
 /// The beginnings of recent messages, since a reply names only an id. Each can be quoted only in its own chat.
 #[derive(Default)]

@@ -119,7 +119,7 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         None => Url::parse(graph::ORIGIN).ok()?,
     };
     let graph = Arc::new(Graph {
-        http: Http::new("WhatsApp", base),
+        http: Http::new("WhatsApp", base, settings.proxies()),
         version: version.unwrap_or_else(|| "v25.0".to_owned()),
         token: token?,
         number_id,

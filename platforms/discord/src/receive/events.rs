@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use petasos_adapter::http::items;
 use serde::Deserialize;
 use serde_json::Value;
 use serenity::all::{
@@ -13,7 +14,7 @@ use serenity::all::{
 };
 use tokio::sync::mpsc;
 
-use crate::api::{items, part};
+use crate::api::part;
 use crate::{Identity, snowflake};
 
 /// An update with an older edit is about something else, such as a pin.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 
+use petasos_adapter::http::items;
 use petasos_adapter::{ChatKind, Content, Inbound, Intake, LinkError, SendError, ThreadId};
 use reqwest::Method;
 use serenity::all::{
@@ -135,8 +136,8 @@ impl<'a> Posts<'a> {
                 Err(Failure::Declined { .. }) => return Ok(()),
                 outcome => outcome?,
             };
-            let mut messages: Vec<Message> = api::items(&page).iter().filter_map(events::message).collect();
-            let is_last_page = api::items(&page).len() < PAGE;
+            let mut messages: Vec<Message> = items(&page).iter().filter_map(events::message).collect();
+            let is_last_page = items(&page).len() < PAGE;
             drop(page);
             messages.sort_by_key(|message| message.id);
             let last = channel.last_message_id.map_or(0, u64::from);

@@ -43,7 +43,7 @@ impl RawEventHandler for Handler {
 
 /// Returns why the session ended. Dropping the future ends it too.
 pub(super) async fn run(api: &Api, address: String, queues: Queues) -> LinkError {
-    let client = match api.client().await {
+    let client = match api.http.client().await {
         Ok(client) => client,
         Err(error) => return Failure::from(error).into(),
     };

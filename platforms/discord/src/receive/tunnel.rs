@@ -110,7 +110,7 @@ impl Tunnel {
 
     async fn open(&self, api: &Api, caller: &mut Caller) -> Result<Upgraded, LinkError> {
         let failed = |error: reqwest::Error| Failure::from(SendError::from(error));
-        let request = (api.client().await.map_err(Failure::from)?.get(self.gateway.clone()))
+        let request = (api.http.client().await.map_err(Failure::from)?.get(self.gateway.clone()))
             .header("connection", "Upgrade")
             .header("upgrade", "websocket")
             .header("sec-websocket-version", "13")

@@ -89,10 +89,7 @@ fn attachment(part: &MessagePart<'_>, (validity, uid): (u32, u32)) -> Option<Att
     let (family, format) = part.content_type().map_or(("", None), |kind| (kind.ctype(), kind.subtype()));
     let kind = match (family, format) {
         (_, Some("pgp-signature" | "pkcs7-signature" | "x-pkcs7-signature")) => return None,
-        ("image", _) => MediaKind::Image,
-        ("audio", _) => MediaKind::Audio,
-        ("video", _) => MediaKind::Video,
-        _ => MediaKind::Document,
+        _ => MediaKind::of_type(family),
     };
     let coding = match part.encoding {
         Encoding::None => Coding::Raw,

@@ -1,5 +1,6 @@
 //! What a message holds besides its text: a file, or something to describe in brackets.
 
+use petasos_adapter::http::items;
 use petasos_adapter::{Attachment, MediaKind};
 use serde_json::Value;
 
@@ -146,10 +147,6 @@ fn rich_text(node: &Value, written: &mut String) {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn joined<'a>(values: impl IntoIterator<Item = &'a Value>, separator: &str) -> String {
