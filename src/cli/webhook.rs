@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{SecondsFormat, Utc};
 use clap::{Args, Subcommand};
+use petasos_adapter::client;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -226,19 +227,15 @@ fn test(settings: &Settings, name: &str, payload: String, event: Option<String>)
     let secret = route.secret.as_ref().map_or("", ExposeSecret::expose_secret);
     let (url, signature) = (url(settings, &name), webhooks::sign(payload.as_bytes(), secret));
     let send = async {
-        let response = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(Duration::from_secs(30))
-            .build()?
-            .post(&url)
+        let client = client::builder(&url.parse()?, &[]).timeout(Duration::from_secs(30));
+        let response = (client::build(client).await?.post(&url))
             .header("content-type", "application/json")
             .header("x-github-event", event)
             .header("x-hub-signature-256", signature)
             .body(payload)
             .send()
             .await?;
-        Ok::<_, reqwest::Error>((response.status(), response.text().await?))
+        Ok::<_, axum::BoxError>((response.status(), response.text().await?))
     };
     let (status, body) = runtime::run(1, async |shutdown| {
         let answer = shutdown.run_until_cancelled(send).await.ok_or(Failure::Other("interrupted".into()))?;

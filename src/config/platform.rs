@@ -69,6 +69,10 @@ impl petasos_adapter::Settings for PlatformConfig<'_> {
         self.get::<SecretString>(key, variable).filter(|secret| !secret.expose_secret().is_empty())
     }
 
+    fn variable(&self, name: &str) -> Option<String> {
+        self.config.var(name)
+    }
+
     fn reject(&self, key: &str, variable: Option<&str>, problem: &str) {
         let node = self.node(key);
         match variable.filter(|name| !node.is_set() || self.config.var::<String>(name).is_some()) {

@@ -156,6 +156,12 @@ impl Config {
         &self.home
     }
 
+    /// What `HTTPS_PROXY` and its like say, in `.env` too.
+    pub(crate) fn proxies(&self) -> Vec<reqwest::Proxy> {
+        let unusable = |name: &str| self.warn(name, "is not a proxy's URL, and is ignored");
+        petasos_adapter::client::proxies(|name| self.var(name), unusable)
+    }
+
     pub(crate) fn secrets(&self) -> Secrets {
         self.secrets.clone()
     }

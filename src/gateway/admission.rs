@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use petasos_adapter::{ChatKind, Content, Inbound, Intake, NotStored, Post};
+use petasos_adapter::{Address, ChatKind, Content, Inbound, Intake, NotStored, Post};
 
 use super::link::Link;
 use super::manners::Bots;
@@ -50,6 +50,11 @@ impl Intake for Admission {
     async fn would_answer(&self, event: &Inbound) -> Result<bool, NotStored> {
         let event = event.clone();
         self.call(move |gateway, link| Ok(matches!(gateway.admit(link, &event)?, Fate::Work(_)))).await
+    }
+
+    async fn attends(&self, group: &Address) -> Result<bool, NotStored> {
+        let group = group.clone();
+        self.call(move |_, link| Ok(link.manners.attends(&group))).await
     }
 
     async fn notes(&self) -> Result<BTreeMap<String, String>, NotStored> {

@@ -59,6 +59,10 @@ impl Settings for Witness<'_> {
         secret
     }
 
+    fn variable(&self, name: &str) -> Option<String> {
+        self.saw(name, self.settings.variable(name))
+    }
+
     fn reject(&self, key: &str, variable: Option<&str>, problem: &str) {
         self.settings.reject(key, variable, problem);
     }

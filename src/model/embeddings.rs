@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::failure::Failure;
 use super::http::{Answer, Key, Server, Timeouts};
-use super::settings::{proxies, web_address};
+use super::settings::web_address;
 use crate::config::Config;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -47,7 +47,7 @@ impl Embedder {
         let timeouts = Timeouts { first_byte: PATIENCE, idle: PATIENCE, whole_call: PATIENCE };
         Some(Self {
             model: model?,
-            server: Server::new(url?, proxies(config), timeouts),
+            server: Server::new(url?, config.proxies(), timeouts),
             key: Key { secret, setting },
         })
     }

@@ -1,6 +1,5 @@
 //! HTTP for every transport: one pool of connections per server, time-outs, and bounds on size.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
@@ -9,8 +8,9 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use petasos_adapter::client::{self, cause};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Method, Proxy, RequestBuilder, Response, redirect};
+use reqwest::{Client, Method, Proxy, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde_json::Value;
@@ -18,7 +18,7 @@ use sse_stream::{Sse, SseStream};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_util::bytes::{Bytes, BytesMut};
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use super::extras::Extras;
 use super::failure::{Failure, Report};
@@ -28,7 +28,6 @@ use super::frames;
 pub(super) const MAX_BYTES: usize = 8 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
-const CONNECT: Duration = Duration::from_secs(10);
 /// How long to wait for what follows an answer's end or an error's status.
 pub(super) const TAIL: Duration = Duration::from_secs(5);
 
@@ -184,48 +183,14 @@ impl Server {
 
     async fn client(&self) -> Result<&Client, Failure> {
         let build = || async {
-            let local = is_loopback(&self.base);
-            let mut builder = Client::builder()
-                .user_agent(concat!("petasos/", env!("CARGO_PKG_VERSION")))
+            let builder = client::builder(&self.base, &self.proxies)
                 .default_headers(self.extras.headers.clone())
-                .connect_timeout(CONNECT)
                 // A burst would otherwise leave a connection open for each of its turns.
-                .pool_max_idle_per_host(32)
-                .tcp_nodelay(true)
-                // A redirect would carry the conversation to an address that nobody configured.
-                .redirect(redirect::Policy::none())
-                .tls_built_in_root_certs(!local || self.base.scheme() == "https")
-                .no_proxy();
-            if !local {
-                builder = self.proxies.iter().cloned().fold(builder, reqwest::ClientBuilder::proxy);
-            }
-            // Building reads the system's certificates from disk.
-            match tokio::task::spawn_blocking(|| builder.build()).await {
-                Ok(built) => built.map_err(|error| Failure::Unreachable(cause(error))),
-                Err(error) => Err(Failure::Unreachable(error.to_string())),
-            }
+                .pool_max_idle_per_host(32);
+            client::build(builder).await.map_err(Failure::Unreachable)
         };
         self.client.get_or_try_init(build).await
     }
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
-/// The innermost error, which is the one that says something, and never holds the URL.
-pub(crate) fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let mut cause: &dyn Error = &error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
-    cause.to_string()
 }
 
 async fn successful(response: Response) -> Result<Response, Failure> {

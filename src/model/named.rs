@@ -56,7 +56,7 @@ impl Named {
                 defaults.keys.all.extend(from_variable.all);
             }
         }
-        let flow = Flow::read(&node.node("oauth"), &settings::proxies(config));
+        let flow = Flow::read(&node.node("oauth"), &config.proxies());
         let login = flow.map(|flow| Login::new(config, &fold(name), flow));
         Some(Self {
             name: fold(name),

@@ -64,7 +64,7 @@ impl Resolver {
                 .filter_map(|(name, node)| Some((name.to_lowercase(), node.choice("")?)))
                 .collect(),
             agent: (Account::read(config, &AGENT), Agent::read(config)),
-            proxies: settings::proxies(config),
+            proxies: config.proxies(),
             signer: Signer::read(config),
             shared: Arc::new(Shared {
                 catalogue: Catalogue::new(config.home()),

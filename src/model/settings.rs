@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use reqwest::{NoProxy, Proxy};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -153,7 +152,7 @@ pub(super) struct Account {
 
 impl Account {
     pub(super) fn read(config: &Config, provider: &'static Provider) -> Self {
-        let flow = provider.has_github_login.then(|| Flow::of_github(config, &proxies(config))).flatten();
+        let flow = provider.has_github_login.then(|| Flow::of_github(config, &config.proxies())).flatten();
         let variable = provider.base_url_variable;
         let usual_url = match provider.wire {
             Wire::Converse => provider.base_url.replace("{region}", &converse::region(config)),
@@ -182,21 +181,6 @@ pub(super) fn first_key(config: &Config, variables: &[&str]) -> Option<Key> {
         |name: &&str| Some(Key { secret: Some(config.var::<SecretString>(name)?), setting: (*name).into() });
     // Not `find_map`: a variable must be read to be known and masked.
     variables.iter().map(key).fold(None, Option::or)
-}
-
-/// The usual proxy variables, read here so that they also work in `.env`.
-pub(crate) fn proxies(config: &Config) -> Vec<Proxy> {
-    let read = |name: &str| config.var::<String>(name).or(config.var(&name.to_lowercase()));
-    let exceptions = read("NO_PROXY").and_then(|list| NoProxy::from_string(&list));
-    let proxy = |name: &str, make: fn(String) -> reqwest::Result<Proxy>| {
-        let proxy =
-            make(read(name)?).inspect_err(|_| config.warn(name, "is not a proxy's URL, and is ignored"));
-        Some(proxy.ok()?.no_proxy(exceptions.clone()))
-    };
-    [proxy("HTTPS_PROXY", Proxy::https), proxy("HTTP_PROXY", Proxy::http), proxy("ALL_PROXY", Proxy::all)]
-        .into_iter()
-        .flatten()
-        .collect()
 }
 
 pub(super) fn tokens(node: &Node, key: &str) -> Option<u32> {

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::failure::Failure;
 use super::http::{Answer, Key, Server, Timeouts};
-use super::settings::{first_key, proxies, web_address};
+use super::settings::{first_key, web_address};
 use crate::config::Config;
 
 const PATH: &str = "/audio/transcriptions";
@@ -72,7 +72,7 @@ impl SpeechService {
             language: section.get("language").or(config.get("stt.language")),
             server: Server::new(
                 url,
-                proxies(config),
+                config.proxies(),
                 Timeouts { first_byte: PATIENCE, idle: PATIENCE, whole_call: PATIENCE },
             ),
             key: key.unwrap_or(Key { secret: None, setting: variable.to_owned() }),

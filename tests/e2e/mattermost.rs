@@ -15,6 +15,10 @@ fn change_a_note(world: &World, sql: &str) {
     assert_eq!(world.home.database().execute(sql, []).unwrap(), 1);
 }
 
+async fn logged_twice(world: &World, words: &str) {
+    eventually(words, async || (world.daemon.log().matches(words).count() >= 2).then_some(())).await;
+}
+
 #[tokio::test]
 async fn catching_up_skips_history_and_finds_new_chats_late_posts_and_further_pages() {
     let (mut world, mattermost) = stopped().await;
@@ -97,6 +101,29 @@ async fn a_gap_is_given_up_after_a_day_once_the_channel_can_be_told() {
 
     ada.hears("could not fetch").await;
     ada.chats("Next").await;
+}
+
+#[tokio::test]
+async fn a_gap_is_given_up_in_silence_where_the_bot_does_not_listen() {
+    let (mut world, mattermost) = stopped().await;
+    world.home.set_env("MATTERMOST_ALLOWED_CHANNELS", "another");
+    world.connect().await;
+    world.daemon.stop().await;
+    let (in_private, in_channel) = (mattermost.in_private(ADA), mattermost.in_channel(ADA));
+    in_private.says("Lost");
+    in_channel.says("@pbot not for here");
+    mattermost.inject(Fault::Error(403, "api.context.permissions.app_error").on("GET channels/*/posts"));
+    world.connect().await;
+    logged_twice(&world, "cannot catch up").await;
+    world.daemon.stop().await;
+    let age = "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'";
+    assert_eq!(world.home.database().execute(age, []).unwrap(), 2);
+
+    world.connect().await;
+
+    in_private.hears("could not fetch").await;
+    logged_twice(&world, "gave up").await;
+    assert!(in_channel.screen().is_empty());
 }
 
 #[tokio::test]

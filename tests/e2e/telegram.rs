@@ -117,6 +117,17 @@ async fn everything_goes_through_the_proxy() {
 }
 
 #[tokio::test]
+async fn the_usual_proxy_variables_work_from_the_env_file() {
+    let mut world = World::stopped().await;
+    world.home.set_env("HTTP_PROXY", world.telegram.base_url().trim_end_matches("/bot"));
+    // No proxy is used for loopback, and this name never resolves.
+    world.home.set("platforms.telegram.extra.base_url", "http://telegram.invalid/bot");
+    world.daemon.start().await;
+
+    world.telegram.dm(ADA).chats("hello").await;
+}
+
+#[tokio::test]
 async fn only_a_local_server_takes_a_file_over_50_mib() {
     let world = World::stopped().await;
     world.telegram.dm(ADA);

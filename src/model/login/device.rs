@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use chrono::Utc;
+use petasos_adapter::client::is_loopback;
 use reqwest::Proxy;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +13,7 @@ use url::Url;
 use crate::config::{Config, Node};
 use crate::domain::Timestamp;
 use crate::domain::text::one_line;
-use crate::model::http::{Server, Timeouts, is_loopback};
+use crate::model::http::{Server, Timeouts};
 
 const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const LONGEST_REQUEST: Duration = Duration::from_secs(20);

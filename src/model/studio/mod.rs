@@ -15,7 +15,7 @@ pub(crate) use reader::Reader;
 
 use super::failure::{Failure, Report};
 use super::http::{Key, Server, Timeouts, secret_header};
-use super::settings::{proxies, web_address};
+use super::settings::web_address;
 use crate::config::Config;
 
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -64,7 +64,7 @@ impl Service {
         let key = written.or(key_for(&url)).unwrap_or(Key { secret: None, setting: wanted });
         let timeouts = Timeouts { first_byte: PATIENCE, idle: PATIENCE, whole_call: PATIENCE };
         Some(Self {
-            server: Server::new(url, proxies(config), timeouts),
+            server: Server::new(url, config.proxies(), timeouts),
             key,
             header,
             moved: moved.is_some(),

@@ -5,7 +5,8 @@ use std::future::ready;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
-use reqwest::{Client, StatusCode, redirect};
+use petasos_adapter::client;
+use reqwest::StatusCode;
 use serde_json::Value;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
@@ -55,8 +56,7 @@ pub(super) async fn connect(endpoint: &Url, secrets: Secrets) -> Result<Arc<Link
 }
 
 async fn upgrade(mut url: Url) -> Result<reqwest::Upgraded, Box<dyn Error + Send + Sync>> {
-    let client = Client::builder().http1_only().no_proxy().redirect(redirect::Policy::none());
-    let client = client.tls_built_in_root_certs(url.scheme() == "https").build()?;
+    let client = client::build(client::builder(&url, &[]).http1_only()).await?;
     if matches!(url.path(), "/" | "/json/version") && url.query().is_none() {
         url.set_path("/json/version");
         let answer = client.get(url.clone()).send().await.map_err(FetchError::from)?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
+use petasos_adapter::client::is_loopback;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -18,7 +19,7 @@ use url::Url;
 
 use super::link::Link;
 use super::settings::Settings;
-use crate::tools::web::{FetchError, is_this_machine};
+use crate::tools::web::FetchError;
 
 /// Stands for the services that no flag stops Chromium from calling. It is never looked up.
 pub(super) const NOWHERE: &str = "nowhere.invalid";
@@ -98,7 +99,7 @@ async fn connect(host: &str, port: u16, settings: &Settings) -> Result<TcpStream
     // Written anew, so that a further proxy is asked for just what was checked.
     let target = format!("{scheme}://{}:{}", url.host_str().unwrap_or_default(), port);
     let target: Uri = target.parse().map_err(|_| FetchError::BadUrl)?;
-    let Some(upstream) = settings.upstream().intercept(&target).filter(|_| !is_this_machine(&url)) else {
+    let Some(upstream) = settings.upstream().intercept(&target).filter(|_| !is_loopback(&url)) else {
         return first_to_answer(addresses).await.map_err(|error| FetchError::Connection(error.to_string()));
     };
     if upstream.uri().scheme_str() != Some("http") {

@@ -1,9 +1,9 @@
 //! Home Assistant's REST API.
 
-use std::error::Error;
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+use petasos_adapter::client::{self, cause};
+use reqwest::{RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,7 +14,6 @@ use crate::config::{Config, Secrets};
 use crate::domain::{ToolContext, ToolError, text};
 
 const USUAL_ADDRESS: &str = "http://homeassistant.local:8123";
-const CONNECT: Duration = Duration::from_secs(10);
 /// A service call is answered only once the device has acted.
 const WHOLE_CALL: Duration = Duration::from_secs(60);
 const MOST_BYTES: usize = 16_000_000;
@@ -73,11 +72,8 @@ impl Server {
 
     /// The token goes to this address alone: through no proxy, and after no redirect.
     fn request(&self, url: &str, body: Option<&Value>) -> reqwest::Result<RequestBuilder> {
-        let client = Client::builder()
-            .no_proxy()
-            .redirect(redirect::Policy::none())
+        let client = client::builder(&self.url, &[])
             .tls_built_in_root_certs(self.url.scheme() == "https")
-            .connect_timeout(CONNECT)
             .timeout(WHOLE_CALL)
             .build()?;
         let request = body.map_or_else(|| client.get(url), |body| client.post(url).json(body));
@@ -99,18 +95,6 @@ impl Server {
 
 /// Without the body if that is too large.
 async fn read(request: RequestBuilder) -> reqwest::Result<(StatusCode, Option<Vec<u8>>)> {
-    let (mut response, mut bytes) = (request.send().await?, Vec::new());
-    while let Some(chunk) = response.chunk().await? {
-        if bytes.len() + chunk.len() > MOST_BYTES {
-            return Ok((response.status(), None));
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok((response.status(), Some(bytes)))
-}
-
-fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let innermost = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source()).last();
-    innermost.map(ToString::to_string).unwrap_or_default()
+    let mut response = request.send().await?;
+    Ok((response.status(), client::body(&mut response, MOST_BYTES).await?))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use petasos_adapter::client::{self, cause};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, StatusCode, redirect};
 use rmcp::model::ClientJsonRpcMessage;
@@ -25,7 +26,7 @@ use tokio::sync::Notify;
 use super::connection::{LARGEST_MESSAGE, MOST_CALLS};
 use super::settings::Endpoint;
 use crate::domain::text::one_line;
-use crate::model::{by_lines, cause, is_loopback};
+use crate::model::by_lines;
 
 type Failure = StreamableHttpError<Problem>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -64,24 +65,16 @@ pub(super) async fn transport(
     proxies: &[Proxy],
     doubt: Arc<Notify>,
 ) -> Result<StreamableHttpClientTransport<Http>, String> {
-    let (local, origin) = (is_loopback(&endpoint.url), endpoint.url.origin());
+    let origin = endpoint.url.origin();
     // Servers redirect /mcp to /mcp/. Any other origin would get the headers, and with them the key.
     let redirects = redirect::Policy::custom(move |attempt| {
         let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
         let follow = keeps_body && attempt.url().origin() == origin && attempt.previous().len() < 5;
         if follow { attempt.follow() } else { attempt.stop() }
     });
-    let builder = Client::builder()
-        .user_agent(concat!("petasos/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10))
-        // A call that meets a connection as the server closes it could not be sent again.
-        .pool_max_idle_per_host(0)
-        .redirect(redirects)
-        .tls_built_in_root_certs(endpoint.url.scheme() == "https" || !local)
-        .no_proxy();
-    let builder = proxies.iter().filter(|_| !local).cloned().fold(builder, reqwest::ClientBuilder::proxy);
-    // Building reads the system's certificates from disk.
-    let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|error| error.to_string())?;
+    // A call that meets an idle connection as the server closes it could not be sent again.
+    let builder = client::builder(&endpoint.url, proxies).pool_max_idle_per_host(0).redirect(redirects);
+    let client = client::build(builder).await?;
 
     let mut reopening = ExponentialBackoff::default();
     reopening.max_delay = Some(Duration::from_secs(60));
@@ -89,7 +82,7 @@ pub(super) async fn transport(
     config.custom_headers = endpoint.headers.clone();
     config.retry_config = Arc::new(reopening);
     config.max_concurrent_requests = MOST_CALLS + 1;
-    Ok(StreamableHttpClientTransport::with_client(Http { client: built.map_err(cause)?, doubt }, config))
+    Ok(StreamableHttpClientTransport::with_client(Http { client, doubt }, config))
 }
 
 impl Http {
@@ -197,14 +190,8 @@ fn is_stream(response: &Response) -> bool {
 const TOO_LARGE: &str = "its answer is larger than the limit of 16 MiB";
 
 async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| other(cause(error)))? {
-        if bytes.len() + chunk.len() > LARGEST_MESSAGE {
-            return Err(other(TOO_LARGE.to_owned()));
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
+    let bytes = client::body(&mut response, LARGEST_MESSAGE).await.map_err(|error| other(cause(error)))?;
+    bytes.ok_or_else(|| other(TOO_LARGE.to_owned()))
 }
 
 fn events(response: Response) -> Events {

@@ -61,7 +61,7 @@ impl Servers {
     pub(crate) fn from_config(config: &Config, sandbox: Arc<Sandbox>) -> Arc<Self> {
         let surroundings = Surroundings {
             secrets: config.secrets(),
-            proxies: Arc::new(Mutex::new(crate::model::proxies(config))),
+            proxies: Arc::new(Mutex::new(config.proxies())),
             sandbox: Arc::new(Mutex::new(sandbox)),
         };
         let enabled = Settings::all(config).into_iter().filter(|settings| settings.enabled);

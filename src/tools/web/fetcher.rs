@@ -3,15 +3,15 @@
 //! Each hop gets a client of its own, which knows only the addresses that were checked. So a name
 //! cannot resolve to one address for the check and to another for the connection.
 
-use std::error::Error;
 use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use mime::Mime;
 use percent_encoding::percent_decode_str;
+use petasos_adapter::client;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION};
-use reqwest::{Client, ClientBuilder, Proxy, Response, StatusCode, redirect};
+use reqwest::{Client, Proxy, Response, StatusCode};
 use tokio::task::spawn_blocking;
 use url::{Host, Url};
 
@@ -21,7 +21,6 @@ use crate::config::{Config, Secrets};
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_URL_BYTES: usize = 8192;
-const CONNECT: Duration = Duration::from_secs(10);
 pub(super) const WHOLE_DOWNLOAD: Duration = Duration::from_secs(45);
 const AGENT: &str = concat!("Mozilla/5.0 (compatible; petasos/", env!("CARGO_PKG_VERSION"), ")");
 
@@ -55,9 +54,7 @@ pub(crate) enum FetchError {
 
 impl From<reqwest::Error> for FetchError {
     fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let innermost = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source()).last();
-        Self::Connection(innermost.map(ToString::to_string).unwrap_or_default())
+        Self::Connection(client::cause(error))
     }
 }
 
@@ -84,7 +81,7 @@ impl Fetcher {
         Self {
             refuses: (allowed != Some(true)).then_some(address::not_public),
             blocklist: Blocklist::from_config(config),
-            proxies: crate::model::proxies(config),
+            proxies: config.proxies(),
             secrets: config.secrets(),
         }
     }
@@ -169,28 +166,12 @@ impl Fetcher {
 
     /// A client for `url` alone. With no `addresses`, it resolves the name itself, unchecked.
     pub(super) async fn client(&self, url: &Url, addresses: &[SocketAddr]) -> Result<Client, FetchError> {
-        let mut builder = Client::builder()
-            .user_agent(AGENT)
-            .connect_timeout(CONNECT)
-            .redirect(redirect::Policy::none())
-            .no_proxy();
+        let mut builder = client::builder(url, &self.proxies).user_agent(AGENT);
         if let (Some(name), [_, ..]) = (url.domain(), addresses) {
             builder = builder.resolve_to_addrs(name, addresses);
         }
-        if is_this_machine(url) {
-            builder = builder.tls_built_in_root_certs(url.scheme() == "https");
-        } else {
-            builder = self.proxies.iter().cloned().fold(builder, ClientBuilder::proxy);
-        }
-        // Building reads the system's certificates from disk.
-        let built = spawn_blocking(|| builder.build()).await;
-        Ok(built.map_err(|error| FetchError::Connection(error.to_string()))??)
+        client::build(builder).await.map_err(FetchError::Connection)
     }
-}
-
-pub(crate) fn is_this_machine(url: &Url) -> bool {
-    let literal = url.host_str().and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
-    url.domain() == Some("localhost") || literal.is_some_and(|address| address.is_loopback())
 }
 
 fn header(response: &Response, name: HeaderName) -> Option<&str> {
@@ -199,16 +180,7 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
 
 /// The limit holds before and after unpacking.
 pub(crate) async fn body(mut response: Response, most_bytes: usize) -> Result<Vec<u8>, FetchError> {
-    if response.content_length().is_some_and(|length| length > most_bytes as u64) {
-        return Err(FetchError::TooLarge(most_bytes));
-    }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if bytes.len() + chunk.len() > most_bytes {
-            return Err(FetchError::TooLarge(most_bytes));
-        }
-        bytes.extend_from_slice(&chunk);
-    }
+    let bytes = client::body(&mut response, most_bytes).await?.ok_or(FetchError::TooLarge(most_bytes))?;
     match header(&response, CONTENT_ENCODING).map(str::to_ascii_lowercase).as_deref() {
         Some("gzip" | "x-gzip") => {
             spawn_blocking(move || unpack(&bytes, most_bytes)).await.map_err(|_| FetchError::Packed)?

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub(crate) use converter::{own_program, run_if_converter};
 pub(crate) use fetcher::Fetcher;
-pub(super) use fetcher::{FetchError, body, is_this_machine};
+pub(super) use fetcher::{FetchError, body};
 pub(crate) use search::{search_services, try_search};
 
 use crate::config::Config;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, Method, Proxy, StatusCode, redirect};
+use petasos_adapter::client::{self, cause};
+use reqwest::{Client, Method, Proxy, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -12,7 +13,6 @@ use url::Url;
 use crate::config::{Config, Secrets};
 use crate::domain::text;
 use crate::knowledge::recall::RecallError;
-use crate::model::{cause, is_loopback, proxies};
 use crate::store::Store;
 
 const LARGEST_ANSWER: usize = 16 << 20;
@@ -68,7 +68,7 @@ impl Service {
         let secrets = config.secrets();
         address.key.iter().for_each(|key| secrets.add(key.expose_secret()));
         let (client, salt) = Default::default();
-        Self { address, proxies: proxies(config), secrets, store: store.clone(), client, salt }
+        Self { address, proxies: config.proxies(), secrets, store: store.clone(), client, salt }
     }
 
     pub(super) fn missing(&self) -> Option<String> {
@@ -129,14 +129,8 @@ impl Service {
         let unreachable =
             |error| self.failed(&format!("did not answer: {}. Check its base URL", cause(error)));
         let mut response = request.send().await.map_err(unreachable)?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > LARGEST_ANSWER {
-                return Err(self.failed("sent more than 16 MiB"));
-            }
-        }
-        self.read(response.status(), &bytes)
+        let bytes = client::body(&mut response, LARGEST_ANSWER).await.map_err(unreachable)?;
+        self.read(response.status(), &bytes.ok_or_else(|| self.failed("sent more than 16 MiB"))?)
     }
 
     /// Every entry of a list. `page_of` asks for a page, and the JSON pointers say where an answer has its
@@ -202,20 +196,7 @@ impl Service {
     }
 
     async fn client(&self, base: &Url) -> Result<&Client, RecallError> {
-        let build = || async {
-            // A redirect would carry conversations to an address that nobody configured.
-            let builder =
-                Client::builder().user_agent("petasos").redirect(redirect::Policy::none()).no_proxy();
-            let builder = match is_loopback(base) {
-                true => builder.tls_built_in_root_certs(base.scheme() == "https"),
-                false => self.proxies.iter().cloned().fold(builder, ClientBuilder::proxy),
-            };
-            // Building reads the system's certificates from disk.
-            let built = tokio::task::spawn_blocking(|| builder.build().map_err(cause)).await;
-            built
-                .unwrap_or_else(|error| Err(error.to_string()))
-                .map_err(|error| self.failed(&format!("cannot be reached: {error}")))
-        };
-        self.client.get_or_try_init(build).await
+        let built = self.client.get_or_try_init(|| client::build(client::builder(base, &self.proxies))).await;
+        built.map_err(|error| self.failed(&format!("cannot be reached: {error}")))
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use petasos_adapter::client::is_loopback;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -16,7 +17,7 @@ use url::Url;
 
 use super::error::{HubError, at};
 use super::package::{self, MOST_BYTES, MOST_FILES, Package};
-use super::source::{Repository, is_this_machine};
+use super::source::Repository;
 use crate::config::Config;
 use crate::domain::text;
 
@@ -76,7 +77,7 @@ fn transport(url: &str) -> Result<&'static str, HubError> {
         || url.split_once(':').is_some_and(|(host, path)| host.contains('@') && !path.starts_with(':'));
     match Url::parse(url) {
         Ok(url) if url.scheme() == "https" => Ok("https"),
-        Ok(url) if url.scheme() == "http" && is_this_machine(&url) => Ok("http"),
+        Ok(url) if url.scheme() == "http" && is_loopback(&url) => Ok("http"),
         Ok(url) if url.scheme() == "file" => Ok("file"),
         Ok(url) if url.scheme() == "ssh" => Ok("ssh"),
         Err(_) if is_scp() && !url.starts_with('-') => Ok("ssh"),

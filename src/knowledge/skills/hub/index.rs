@@ -1,17 +1,16 @@
 //! Hubs on the web: both versions of the `.well-known` skills index.
 
-use std::error::Error;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use reqwest::{Client, ClientBuilder, Proxy, StatusCode, redirect};
+use petasos_adapter::client::{self, is_loopback};
+use reqwest::{Client, Proxy, StatusCode, redirect};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
 use super::error::HubError;
 use super::package::{self, MOST_BYTES, MOST_FILES, Package};
-use super::source::is_this_machine;
 use crate::knowledge::skills::SKILL_FILE;
 
 const PLACES: [&str; 2] = [".well-known/agent-skills/index.json", ".well-known/skills/index.json"];
@@ -52,7 +51,7 @@ enum Listed {
 
 /// Only a hub on this machine may lead to this machine, and only there is plain HTTP good enough.
 fn may_visit(hub: &Url, url: &Url) -> bool {
-    if is_this_machine(url) { is_this_machine(hub) } else { url.scheme() == "https" }
+    if is_loopback(url) { is_loopback(hub) } else { url.scheme() == "https" }
 }
 
 fn parse(url: Result<Url, url::ParseError>) -> Result<Url, HubError> {
@@ -60,7 +59,7 @@ fn parse(url: Result<Url, url::ParseError>) -> Result<Url, HubError> {
 }
 
 impl Site {
-    pub(super) fn new(url: &str, proxies: &[Proxy]) -> Result<Self, HubError> {
+    pub(super) async fn new(url: &str, proxies: &[Proxy]) -> Result<Self, HubError> {
         let url = parse(Url::parse(url))?;
         let hub = url.clone();
         let redirects = redirect::Policy::custom(move |hop| {
@@ -70,15 +69,12 @@ impl Site {
                 hop.error("it redirects too often, or to an address that is not https")
             }
         });
-        let builder = Client::builder()
-            .user_agent(concat!("petasos/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
+        let builder = client::builder(&url, proxies)
+            // A hub on this machine may lead to one elsewhere.
+            .tls_built_in_root_certs(true)
             .read_timeout(Duration::from_secs(30))
-            .redirect(redirects)
-            .no_proxy();
-        let proxies = proxies.iter().filter(|_| !is_this_machine(&url)).cloned();
-        let client =
-            proxies.fold(builder, ClientBuilder::proxy).build().map_err(|error| failed(&url, &error))?;
+            .redirect(redirects);
+        let client = client::build(builder).await.map_err(|why| failed(&url, why))?;
         Ok(Self { client, url })
     }
 
@@ -87,7 +83,8 @@ impl Site {
         if !may_visit(&self.url, url) {
             return Err(HubError::Refused(format!("{url} is no https address of another machine")));
         }
-        let mut response = self.client.get(url.clone()).send().await.map_err(|error| failed(url, &error))?;
+        let broken = |error| failed(url, client::cause(error));
+        let mut response = self.client.get(url.clone()).send().await.map_err(broken)?;
         match response.status() {
             StatusCode::NOT_FOUND => return Err(HubError::NotFound(url.to_string())),
             status if !status.is_success() => {
@@ -95,13 +92,8 @@ impl Site {
             }
             _ => {}
         }
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| failed(url, &error))? {
-            if bytes.len() + chunk.len() > most_bytes {
-                return Err(HubError::Refused(format!("{url} is larger than {} MiB", most_bytes >> 20)));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
+        let too_large = || HubError::Refused(format!("{url} is larger than {} MiB", most_bytes >> 20));
+        let bytes = client::body(&mut response, most_bytes).await.map_err(broken)?.ok_or_else(too_large)?;
         Ok((bytes, response.url().clone()))
     }
 
@@ -201,9 +193,8 @@ fn verify(what: &str, bytes: &[u8], promised: &str) -> Result<(), HubError> {
     Err(HubError::Refused(format!("{what} does not match its digest in the index; tell the hub's keeper")))
 }
 
-fn failed(url: &Url, error: &reqwest::Error) -> HubError {
-    let innermost = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source()).last();
-    HubError::Unreachable(format!("cannot get {url}: {}", innermost.unwrap_or(error)))
+fn failed(url: &Url, why: String) -> HubError {
+    HubError::Unreachable(format!("cannot get {url}: {why}"))
 }
 
 #[cfg(test)]
@@ -214,7 +205,8 @@ mod tests {
     fn a_hub_elsewhere_leads_neither_to_plain_http_nor_to_this_machine() {
         let visits = |hub: &str, url: &str| may_visit(&hub.parse().unwrap(), &url.parse().unwrap());
         assert!(visits("https://a.test", "https://b.test") && visits("http://localhost", "http://127.0.0.1"));
-        for url in ["http://a.test", "https://localhost", "http://127.0.0.1", "file:///a"] {
+        for url in ["http://a.test", "https://localhost", "http://127.0.0.1", "https://0.0.0.0", "file:///a"]
+        {
             assert!(!visits("https://a.test", url), "{url}");
         }
     }

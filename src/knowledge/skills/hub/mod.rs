@@ -93,7 +93,7 @@ impl Hub {
             home: config.home().clone(),
             skills,
             hubs: config.get("skills.hubs").unwrap_or_default(),
-            proxies: crate::model::proxies(config),
+            proxies: config.proxies(),
             git: git::Environment::from_config(config),
         }
     }

@@ -132,7 +132,7 @@ impl Hub {
             Source::Folder { path } => in_folder(path),
             Source::Git(repository) => in_snapshot(&self.snapshot(repository).await?, repository).await,
             Source::Index { url, .. } => {
-                let index = Site::new(url, &self.proxies)?.index().await?;
+                let index = Site::new(url, &self.proxies).await?.index().await?;
                 let offers = index.entries.into_iter().take(MOST_OFFERS).map(|entry| Offer {
                     name: text::one_line(&entry.name, LONGEST_NAME),
                     description: text::one_line(&entry.description.unwrap_or_default(), LONGEST_DESCRIPTION),
@@ -141,7 +141,7 @@ impl Hub {
                 Ok(offers.collect())
             }
             Source::File { url } => {
-                let package = Site::new(url, &self.proxies)?.lone_file().await?;
+                let package = Site::new(url, &self.proxies).await?.lone_file().await?;
                 Ok(vec![source.clone().offer(url, package.get(SKILL_FILE).unwrap_or_default())])
             }
         }
@@ -170,7 +170,7 @@ impl Hub {
                 (chosen, Some(snapshot.commit), package)
             }
             Source::Index { url, name: listed } => {
-                let site = Site::new(url, &self.proxies)?;
+                let site = Site::new(url, &self.proxies).await?;
                 let index = site.index().await?;
                 let name = name.or(listed.as_deref());
                 let mut fitting =
@@ -186,7 +186,9 @@ impl Hub {
                 let chosen = Source::Index { url: url.clone(), name: Some(entry.name.clone()) };
                 (chosen, None, site.package(&index, entry).await?)
             }
-            Source::File { url } => (source.clone(), None, Site::new(url, &self.proxies)?.lone_file().await?),
+            Source::File { url } => {
+                (source.clone(), None, Site::new(url, &self.proxies).await?.lone_file().await?)
+            }
         };
         Ok(Fetched { source, commit, package })
     }
