@@ -10,6 +10,9 @@ pub(crate) trait Treasury: Send + Sync {
     /// Fails if a budget is used up, or if `charge` has no price and would slip past a limit in dollars.
     fn allow(&self, envelope: &Envelope, charge: &Charge) -> Result<(), ToolError>;
 
+    /// Whether any budget applies.
+    fn limits(&self, envelope: &Envelope) -> bool;
+
     fn record(&self, envelope: &Envelope, session: &SessionId, charge: &Charge) -> Result<(), ToolError>;
 
     fn look(

@@ -48,6 +48,10 @@ impl Treasury for Workshop {
         Ok(())
     }
 
+    fn limits(&self, envelope: &Envelope) -> bool {
+        self.budgets.limits.iter().any(|limit| limit.payer.account(envelope).is_some())
+    }
+
     fn record(&self, envelope: &Envelope, session: &SessionId, charge: &Charge) -> Result<(), ToolError> {
         let spend = Spend {
             model: charge.model.clone(),

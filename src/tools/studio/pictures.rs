@@ -143,8 +143,10 @@ impl Tool for Generate {
         self.painter.as_ref().err().cloned()
     }
 
-    fn footprint(&self, arguments: &Value, _: &ToolContext) -> Footprint {
-        if arguments["image_url"].is_string() { Footprint::Everything } else { Footprint::Nothing }
+    /// Under a budget pictures are drawn in turn, since each is billed only when it is done.
+    fn footprint(&self, arguments: &Value, context: &ToolContext) -> Footprint {
+        let is_limited = self.sources.bench.paid.treasury().is_ok_and(|treasury| treasury.limits(&context.envelope));
+        if is_limited || arguments["image_url"].is_string() { Footprint::Everything } else { Footprint::Nothing }
     }
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {

@@ -85,6 +85,27 @@ async fn a_used_up_budget_stops_the_paid_calls_of_the_same_step() {
 }
 
 #[tokio::test]
+async fn pictures_of_one_step_do_not_overshoot_a_budget_together() {
+    let (mut world, services) = with_painter("openai").await;
+    world.home.set("budgets.per_person.daily_tokens", 4000);
+    world.daemon.start().await;
+    let ada = world.telegram.dm(ADA);
+    let [fox, owl, elk] = ["A fox", "An owl", "An elk"]
+        .map(|prompt| json!({"name": "image_generate", "arguments": {"prompt": prompt}}).to_string());
+
+    world.model.will(Reply::calls(&[("tool_call", &fox), ("tool_call", &owl), ("tool_call", &elk)]));
+    services.hold(true);
+    ada.says("Go");
+    services.reached(1).await;
+    // Meanwhile the others would reach the service too.
+    ada.asks("/status").await;
+    services.hold(false);
+
+    ada.hears("budget is used up").await;
+    assert_eq!(services.asked().len(), 1);
+}
+
+#[tokio::test]
 async fn openai_draws_and_edits() {
     let (mut world, services) = with_painter("openai").await;
     world.home.set("image_gen.model", "gpt-image-2-high");
