@@ -114,8 +114,11 @@ pub(super) async fn say(
     let key = caller
         .header("idempotency-key")?
         .map(|key| input::digest([session.id.as_str(), key].map(str::as_bytes)));
+    // The API's limit counts requests, so a turn that began here would slip past it.
+    let may_begin = caller.settings.is_none();
     let found = caller.app.stored(move |store| {
-        Ok((store.lane_leading_to(&session)?, store.session_value(&session.id, INSTRUCTIONS)?))
+        let is_open = may_begin || store.glance_at(&session)?.has_work;
+        Ok((store.lane_leading_to(&session)?.filter(|_| is_open), store.session_value(&session.id, INSTRUCTIONS)?))
     });
     let (lane, instructions) = found.await?;
     let lane =

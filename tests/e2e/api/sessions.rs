@@ -64,6 +64,7 @@ async fn a_stream_asks_is_rejoined_and_says_where_the_chat_goes_on() {
     assert_eq!(events.up_to("assistant.completed").await["content"], "Finished.");
     let same = events.up_to("done").await["session_id"].take();
     assert!(path.ends_with(text(&same)) && risky_runs(&world) == 1);
+    api.ask(&format!("POST {path}/say"), json!({"message": "Uncounted"})).await.is(409);
 
     let next = api.stream(&send, json!({"message": "/new"})).await.up_to("done").await["session_id"].take();
     assert_ne!(next, same);
