@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::assembly::Assembly;
-use super::chat::line::harmless;
+use super::output::harmless;
 use super::{Failure, output, runtime};
 use crate::config::{Home, Secrets, read_text};
 use crate::tools::hooks::{Answer, Consent, Hook, Hooks, State, known_event};

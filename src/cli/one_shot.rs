@@ -6,7 +6,7 @@ use std::io::Read;
 use tracing::level_filters::LevelFilter;
 
 use super::assembly::Assembly;
-use super::chat::line::harmless;
+use super::output::harmless;
 use super::{Failure, output, runtime};
 use crate::config::Home;
 use crate::domain::{Asking, Door};

@@ -46,6 +46,18 @@ pub(super) fn table<const N: usize>(
     })
 }
 
+/// `text` with a visible sign for whatever would steer a terminal or reorder a line. Keeps tabs and line ends.
+pub(super) fn harmless(text: &str) -> String {
+    let shown = |character: char| match character {
+        '\n' | '\t' => Some(character),
+        '\r' => None,
+        '\0'..='\u{1f}' => char::from_u32(0x2400 + u32::from(character)),
+        '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => Some('\u{fffd}'),
+        _ => Some(character),
+    };
+    text.chars().filter_map(shown).collect()
+}
+
 pub(super) fn failed(error: io::Error) -> Failure {
     match error.kind() {
         ErrorKind::BrokenPipe => Failure::OutputClosed,

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use clap::Subcommand;
 use serde::Serialize;
 
-use super::chat::line::harmless;
+use super::output::harmless;
 use super::{Failure, assembly, output, runtime};
 use crate::config::{Config, Home, Plugin, edit, lock_folder, yaml_as_text};
 use crate::domain::text::{literal, one_line};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 
+use super::output::harmless;
 use super::{Failure, output, runtime};
 use crate::config::{Config, Home, edit};
 use crate::domain::text::one_line;
@@ -104,13 +105,8 @@ impl Allowed {
 
 impl From<HubError> for Failure {
     fn from(error: HubError) -> Self {
-        Self::Other(printable(&error.to_string()))
+        Self::Other(harmless(&error.to_string()))
     }
-}
-
-/// A source chooses its own names, and they must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|sign: char| sign.is_control() && sign != '\n', " ")
 }
 
 impl Command {
@@ -127,7 +123,7 @@ impl Command {
                     Wish { written: &source, base: Path::new("."), reference, category: category.as_deref() };
                 let report =
                     runtime::until_interrupted(async { Ok(hub.install(wish, allowed.leave()).await?) })?;
-                output::line(printable(&report))
+                output::line(harmless(&report))
             }
             Self::Check { names } => update(&hub, names, None),
             Self::Update { names, allowed } => update(&hub, names, Some(allowed.leave())),
@@ -149,7 +145,7 @@ fn list(hub: &Hub, as_json: bool, enabled_only: bool) -> Result<(), Failure> {
         [row.name.clone(), state, row.source.clone(), one_line(&row.description, 60)]
     });
     output::table(["NAME", "STATE", "SOURCE", "DESCRIPTION"], cells, "There are no skills.")?;
-    rows.iter().filter_map(|row| row.problem.as_deref()).map(printable).for_each(output::note);
+    rows.iter().filter_map(|row| row.problem.as_deref()).map(harmless).for_each(output::note);
     Ok(())
 }
 
@@ -159,7 +155,7 @@ fn search(hub: &Hub, words: &str, source: Option<String>, shown: &Shown) -> Resu
     let mut found = runtime::until_interrupted(async {
         Ok(hub.search(words, source.as_deref(), Path::new(".")).await?)
     })?;
-    found.problems.iter().map(|problem| printable(problem)).for_each(output::note);
+    found.problems.iter().map(|problem| harmless(problem)).for_each(output::note);
     found.offers.truncate(shown.limit.unwrap_or(usize::MAX));
     if shown.json {
         return output::json(&found.offers);
@@ -169,7 +165,7 @@ fn search(hub: &Hub, words: &str, source: Option<String>, shown: &Shown) -> Resu
     // No table, which would cut the source that `install` needs.
     found.offers.iter().try_for_each(|offer| {
         let about = one_line(&offer.description, 100);
-        output::line(printable(&format!("{}: {about}\n    {}", offer.name, offer.source)))
+        output::line(harmless(&format!("{}: {about}\n    {}", offer.name, offer.source)))
     })
 }
 
@@ -183,11 +179,11 @@ fn update(hub: &Hub, names: Vec<String>, leave: Option<Leave>) -> Result<(), Fai
         let mut failures = Vec::new();
         for name in names {
             match hub.update(&name, leave).await {
-                Ok(report) => output::line(printable(&report))?,
+                Ok(report) => output::line(harmless(&report))?,
                 Err(error) => failures.push(format!("{name}: {error}")),
             }
         }
-        if failures.is_empty() { Ok(()) } else { Err(Failure::Other(printable(&failures.join("\n")))) }
+        if failures.is_empty() { Ok(()) } else { Err(Failure::Other(harmless(&failures.join("\n")))) }
     })
 }
 

@@ -19,7 +19,7 @@ use clap::Args;
 use tracing::level_filters::LevelFilter;
 
 use super::assembly::Assembly;
-use super::chat::line::harmless;
+use super::output::harmless;
 use super::{Failure, output, runtime};
 use crate::agent::Workshop;
 use crate::config::Home;

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::cannot;
 use super::input::{Entry, Input};
 use super::results::Results;
-use crate::cli::chat::line::harmless;
+use crate::cli::output::harmless;
 use crate::cli::{Failure, output};
 use crate::config::Secrets;
 

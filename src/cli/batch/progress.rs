@@ -8,8 +8,8 @@ use chrono::TimeDelta;
 
 use super::plan::Plan;
 use super::results::Results;
-use crate::cli::chat::line::harmless;
 use crate::cli::output;
+use crate::cli::output::harmless;
 use crate::domain::text;
 
 const BAR: usize = 20;

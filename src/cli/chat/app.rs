@@ -70,7 +70,7 @@ pub(super) async fn run(talk: &mut Talk, query: Option<&str>) -> Result<(), Fail
         Some(query) => app
             .obey(query)
             .await
-            .map_err(|error| Failure::Usage(super::line::harmless(&error.to_string())))?,
+            .map_err(|error| Failure::Usage(crate::cli::output::harmless(&error.to_string())))?,
         None => app.greet().await,
     }
     let mut due = Instant::now();

@@ -239,7 +239,7 @@ async fn copy(talk: &Talk, number: &str) -> Result<Effect, CommandError> {
     let answer = at
         .and_then(|at| answers.get(at))
         .ok_or_else(|| format!("Give a number from 1 to {}.", answers.len()))?;
-    let words = super::line::harmless(&answer.text);
+    let words = crate::cli::output::harmless(&answer.text);
     // Through SSH, a program would fill the wrong machine's clipboard.
     let is_copied = std::env::var_os("SSH_CONNECTION").is_none() && clipboard::copy(&words).await;
     Ok(if is_copied { show("Copied.") } else { Effect::Copy(words) })

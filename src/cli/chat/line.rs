@@ -7,6 +7,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::skin::{Skin, Tone};
+use crate::cli::output::harmless;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Style {
@@ -24,18 +25,6 @@ impl From<Tone> for Style {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Line(Vec<(Style, String)>);
-
-/// `text` with a visible sign for whatever would steer a terminal or reorder a line. Keeps tabs and line ends.
-pub(in crate::cli) fn harmless(text: &str) -> String {
-    let shown = |character: char| match character {
-        '\n' | '\t' => Some(character),
-        '\r' => None,
-        '\0'..='\u{1f}' => char::from_u32(0x2400 + u32::from(character)),
-        '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => Some('\u{fffd}'),
-        _ => Some(character),
-    };
-    text.chars().filter_map(shown).collect()
-}
 
 /// Each line of `text`, wrapped.
 pub(super) fn paragraph(tone: Tone, text: &str, width: usize) -> Vec<Line> {

@@ -6,7 +6,7 @@ mod commands;
 mod editor;
 mod history;
 mod keys;
-pub(super) mod line;
+mod line;
 mod markdown;
 mod picker;
 mod plain;
@@ -131,7 +131,7 @@ impl Command {
         match session {
             Some(_) if self.silent => {}
             Some(id) if self.quiet => output::note(format_args!("session_id: {id}")),
-            Some(id) => output::note(line::harmless(&way_back(home, kept, &id))),
+            Some(id) => output::note(output::harmless(&way_back(home, kept, &id))),
             None => {}
         }
         outcome

@@ -7,9 +7,9 @@ use tokio::sync::mpsc;
 
 use super::commands::{self, Effect};
 use super::editor::LONGEST;
-use super::line::harmless;
 use super::markdown;
 use super::talk::{self, Talk};
+use crate::cli::output::harmless;
 use crate::cli::{Failure, output};
 use crate::domain::text;
 use crate::gateway::visits::Happening;

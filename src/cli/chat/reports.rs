@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::line::harmless;
 use super::talk::Talk;
+use crate::cli::output::harmless;
 use crate::config::{YAML_FILE, write_atomically};
 use crate::domain::CommandError;
 use crate::gateway::log_tail;

@@ -9,11 +9,11 @@ use petasos_adapter::{Attachment, Post};
 
 use super::Options;
 use super::commands::Table;
-use super::line::harmless;
 use super::question::Asked;
 use crate::agent::Workshop;
 use crate::cli::Failure;
 use crate::cli::assembly::Assembly;
+use crate::cli::output::harmless;
 use crate::config::{Config, expand_tilde};
 use crate::conversation::BusyMode;
 use crate::domain::{Asking, Door, ExitReason, Need, Scope, text};

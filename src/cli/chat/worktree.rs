@@ -22,7 +22,7 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<String, String> {
     command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
     let ran = command.args(arguments).current_dir(folder).stdin(Stdio::null()).output();
     let ran = ran.map_err(|error| format!("cannot run git: {error}"))?;
-    let text = |bytes: &[u8]| super::line::harmless(String::from_utf8_lossy(bytes).trim());
+    let text = |bytes: &[u8]| crate::cli::output::harmless(String::from_utf8_lossy(bytes).trim());
     if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(text(&ran.stderr)) }
 }
 

@@ -118,7 +118,10 @@ pub(super) async fn say(
     let may_begin = caller.settings.is_none();
     let found = caller.app.stored(move |store| {
         let is_open = may_begin || store.glance_at(&session)?.has_work;
-        Ok((store.lane_leading_to(&session)?.filter(|_| is_open), store.session_value(&session.id, INSTRUCTIONS)?))
+        Ok((
+            store.lane_leading_to(&session)?.filter(|_| is_open),
+            store.session_value(&session.id, INSTRUCTIONS)?,
+        ))
     });
     let (lane, instructions) = found.await?;
     let lane =

@@ -145,8 +145,13 @@ impl Tool for Generate {
 
     /// Under a budget pictures are drawn in turn, since each is billed only when it is done.
     fn footprint(&self, arguments: &Value, context: &ToolContext) -> Footprint {
-        let is_limited = self.sources.bench.paid.treasury().is_ok_and(|treasury| treasury.limits(&context.envelope));
-        if is_limited || arguments["image_url"].is_string() { Footprint::Everything } else { Footprint::Nothing }
+        let is_limited =
+            self.sources.bench.paid.treasury().is_ok_and(|treasury| treasury.limits(&context.envelope));
+        if is_limited || arguments["image_url"].is_string() {
+            Footprint::Everything
+        } else {
+            Footprint::Nothing
+        }
     }
 
     fn run(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {

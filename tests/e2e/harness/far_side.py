@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -35,7 +36,9 @@ def engine():
         )
         for stream in streams:
             os.close(stream)
-        caller.send(bytes([child.wait() % 256]))
+        # A test may have killed the client.
+        with suppress(BrokenPipeError):
+            caller.send(bytes([child.wait() % 256]))
 
     with socket.create_server(str(FOLDER / "engine"), family=socket.AF_UNIX) as server:
         print("listening", flush=True)
