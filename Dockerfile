@@ -4,7 +4,8 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     cargo build --release --locked --bin petasos \
-    && cp target/release/petasos /petasos
+    && cp target/release/petasos /petasos \
+    && deploy/notices >/NOTICES
 
 FROM debian:bookworm-slim
 # The sandbox lets no command install system packages, so the agent's programs come with the image.
@@ -16,6 +17,7 @@ RUN apt-get update \
 RUN useradd --uid 10000 --user-group --create-home --shell /bin/bash petasos \
     && install -d -m 700 -o petasos -g petasos /data
 COPY --from=build /petasos /usr/local/bin/petasos
+COPY --from=build /source/LICENSE /NOTICES /usr/share/doc/petasos/
 
 ENV PETASOS_HOME=/data LANG=C.UTF-8
 # Numbers, so that Kubernetes can tell that this is not root.

@@ -73,7 +73,8 @@ impl Machine {
     async fn run(&self, script: &str, arguments: &[&str]) -> Output {
         let mut command = Command::new(shipped(script));
         command.args(arguments).current_dir(self.0.path()).env_clear().kill_on_drop(true);
-        command.env("PATH", "/usr/bin:/bin").env("PETASOS_BIN_DIR", self.path("my bin"));
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));
+        command.env("CARGO_HOME", self.path("cargo")).env("PETASOS_BIN_DIR", self.path("my bin"));
         let output = in_time(script, command.output()).await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
@@ -243,6 +244,9 @@ async fn the_example_settings_pass_as_shipped_and_with_every_line_switched_on() 
 #[tokio::test]
 async fn the_installer_takes_a_good_release_and_keeps_the_old_binary_otherwise() {
     let machine = Machine::new();
+    machine
+        .script("bin/cargo", "#!/bin/sh\necho 'petasos v0.1.0 (/source)|MIT|'\necho 'tea v1.0.0|ISC| (*)'\n");
+    machine.write("cargo/registry/src/index/tea-1.0.0/LICENSE.md", "Keep this notice.");
     let folder = machine.path("release");
     let files = Router::new().fallback(move |uri: Uri| {
         std::future::ready(fs::read(folder.join(&uri.path()[1..])).map_err(|_| StatusCode::NOT_FOUND))
@@ -261,6 +265,8 @@ async fn the_installer_takes_a_good_release_and_keeps_the_old_binary_otherwise()
     install().await.success().has("petasos 1.0").has("petasos setup");
 
     let archive = release("2.0").await;
+    let unpacked = Command::new("tar").args(["-xzOf", &archive]).output().await.unwrap().stdout;
+    String::from_utf8_lossy(&unpacked).into_owned().has("tea v1.0.0\nLicence: ISC").has("Keep this notice.");
     let (good, checksum) = (fs::read(&archive).unwrap(), format!("{archive}.sha256"));
     let sum = machine.read(&checksum);
     machine.write(&archive, &good[..good.len() - 1]);
