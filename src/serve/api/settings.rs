@@ -1,8 +1,9 @@
 //! `platforms.api_server`, and Hermes's `API_SERVER_*` variables.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use petasos_adapter::Settings as _;
+use petasos_adapter::listener::{self, LOCALHOST};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -28,14 +29,9 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn from_config(config: &Config) -> Self {
         let section = config.platform("api_server");
-        let host = match section.get::<String>("host", Some("API_SERVER_HOST")).as_deref().map(str::trim) {
-            None | Some("localhost") => Ipv4Addr::LOCALHOST.into(),
-            Some(host) => host.trim_matches(['[', ']']).parse::<IpAddr>().unwrap_or_else(|_| {
-                let problem = "must be an IP address, such as 127.0.0.1 or 0.0.0.0";
-                section.reject("host", Some("API_SERVER_HOST"), problem);
-                Ipv4Addr::LOCALHOST.into()
-            }),
-        };
+        let host = listener::host(section.get::<String>("host", Some("API_SERVER_HOST")).as_deref())
+            .inspect_err(|problem| section.reject("host", Some("API_SERVER_HOST"), problem))
+            .unwrap_or(LOCALHOST);
         let key: Option<SecretString> = section.get("key", Some("API_SERVER_KEY"));
         let enabled = section.get("enabled", Some("API_SERVER_ENABLED")).unwrap_or(key.is_some());
         if enabled && key.as_ref().is_none_or(|key| key.expose_secret().chars().count() < SHORTEST_KEY) {

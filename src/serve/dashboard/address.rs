@@ -1,9 +1,10 @@
 //! Where the dashboard listens, and the names under which it answers.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::{HeaderMap, StatusCode};
+use petasos_adapter::listener::{self, LOCALHOST};
 use url::{Host, Url};
 
 use super::Token;
@@ -26,13 +27,9 @@ impl Address {
         Token::read(config.home(), &config.secrets());
         let (key, variable) = (config.get::<String>("dashboard.host"), config.var::<String>(HOST_VARIABLE));
         let setting = if key.is_some() { "dashboard.host" } else { HOST_VARIABLE };
-        let host = match key.or(variable).as_deref().map(str::trim) {
-            None | Some("localhost") => Ipv4Addr::LOCALHOST.into(),
-            Some(host) => host.trim_matches(['[', ']']).parse::<IpAddr>().unwrap_or_else(|_| {
-                config.reject(setting, "must be an IP address, such as 127.0.0.1 or 0.0.0.0");
-                Ipv4Addr::LOCALHOST.into()
-            }),
-        };
+        let host = listener::host(key.or(variable).as_deref())
+            .inspect_err(|problem| config.reject(setting, *problem))
+            .unwrap_or(LOCALHOST);
         let public = config.get::<Url>("dashboard.public_url");
         if public.as_ref().is_some_and(|url| !["http", "https"].contains(&url.scheme())) {
             config.reject("dashboard.public_url", "must start with https:// or http://");
@@ -49,7 +46,7 @@ impl Address {
     /// no proxy logs it.
     pub(crate) fn link(&self, mut bound: SocketAddr, token: &Token) -> (String, Option<String>) {
         if bound.ip().is_unspecified() {
-            bound.set_ip(Ipv4Addr::LOCALHOST.into());
+            bound.set_ip(LOCALHOST);
         }
         let (origin, tunnel) = match &self.public {
             Some(url) => (url.origin().ascii_serialization(), None),

@@ -1,9 +1,10 @@
 //! `platforms.webhook`, and the file of routes that `petasos webhook subscribe` keeps.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use petasos_adapter::listener::{self, LOCALHOST};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
@@ -30,13 +31,9 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn from_config(config: &Config) -> Self {
         let section = config.platform("webhook");
-        let host = match section.get::<String>("host", None).as_deref().map(str::trim) {
-            None | Some("localhost") => Ipv4Addr::LOCALHOST.into(),
-            Some(host) => host.trim_matches(['[', ']']).parse::<IpAddr>().unwrap_or_else(|_| {
-                section.node("host").reject("", "must be an IP address, such as 127.0.0.1 or 0.0.0.0");
-                Ipv4Addr::LOCALHOST.into()
-            }),
-        };
+        let host = listener::host(section.get::<String>("host", None).as_deref())
+            .inspect_err(|problem| section.node("host").reject("", *problem))
+            .unwrap_or(LOCALHOST);
         let mut settings = Self {
             enabled: section.get("enabled", Some("WEBHOOK_ENABLED")).unwrap_or(false),
             address: SocketAddr::new(host, section.get("port", Some("WEBHOOK_PORT")).unwrap_or(8644)),

@@ -11,6 +11,7 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
+use petasos_adapter::http::items;
 use serde_json::{Value, json};
 
 use crate::domain::ToolSpec;
@@ -45,10 +46,6 @@ impl BySession<u32> {
 fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
     let parameters = json!({"type": "object", "required": required, "properties": properties});
     ToolSpec { name: name.to_owned(), description: description.to_owned(), parameters }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// A text that is not blank.
