@@ -22,7 +22,9 @@ pub(crate) use fence::{Access, Grant};
 pub(crate) use folder::{Entry, Folder};
 pub(crate) use kept::Kept;
 pub(crate) use policy::{Sandbox, scope_folder};
-pub(crate) use process::{Ending, Launch, LaunchError, Running, Streams, run_if_keeper, start_agent};
+pub(crate) use process::{
+    Ending, Launch, LaunchError, Running, Streams, own_program, run_if_keeper, start_agent,
+};
 pub(crate) use remote::{Away, Edit, Job, Order, Remote};
 pub(crate) use retention::Retention;
 pub(crate) use space::Space;

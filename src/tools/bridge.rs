@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 
 use super::registry::{Listed, Source};
-use super::{Offer, Registry};
-use crate::domain::{ToolError, ToolSpec, text};
+use super::{Offer, Registry, arguments};
+use crate::domain::{ToolCall, ToolError, ToolSpec, text};
 
 pub(super) const SEARCH: &str = "tool_search";
 pub(super) const DESCRIBE: &str = "tool_describe";
@@ -45,8 +45,33 @@ pub(super) fn specs(toolsets: &[String]) -> Vec<ToolSpec> {
     ]
 }
 
+pub(super) enum Unwrapped {
+    /// By the bridge itself.
+    Answered(String),
+    /// The call that is meant, with its arguments as written.
+    Call { name: String, arguments: String },
+}
+
 impl Registry {
-    pub(super) fn search(&self, query: &str, offer: &Offer) -> String {
+    /// A call of any other tool passes as it is.
+    pub(super) fn through_bridge(&self, call: &ToolCall, offer: &Offer) -> Result<Unwrapped, ToolError> {
+        let is_ours = [SEARCH, DESCRIBE, CALL].contains(&call.name.as_str());
+        let Some(spec) = offer.specs.iter().find(|spec| is_ours && spec.name == call.name) else {
+            return Ok(Unwrapped::Call { name: call.name.clone(), arguments: call.arguments.clone() });
+        };
+        let given = arguments::read(&call.arguments, &spec.parameters)?;
+        let text = |field: &str| given[field].as_str().unwrap_or_default().trim();
+        Ok(match call.name.as_str() {
+            SEARCH => Unwrapped::Answered(self.search(text("query"), offer)),
+            DESCRIBE => Unwrapped::Answered(serde_json::to_string(&self.lookup(text("name"), offer)?.spec)?),
+            _ => Unwrapped::Call {
+                name: text("name").to_owned(),
+                arguments: given.get("arguments").map_or_else(|| "{}".to_owned(), Value::to_string),
+            },
+        })
+    }
+
+    fn search(&self, query: &str, offer: &Offer) -> String {
         let query = query.to_lowercase();
         let words: Vec<&str> =
             query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(20).collect();
@@ -78,9 +103,5 @@ impl Registry {
             Source::BuiltIn(..) => None,
         }));
         lines.join("\n")
-    }
-
-    pub(super) fn describe(&self, name: &str, offer: &Offer) -> Result<String, ToolError> {
-        Ok(serde_json::to_string(&self.lookup(name, offer)?.spec)?)
     }
 }

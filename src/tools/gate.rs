@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::bridge::Unwrapped;
 use super::registry::Listed;
-use super::{Offer, Registry, arguments, bridge, clarify};
+use super::{Offer, Registry, arguments, clarify};
 use crate::domain::{
     Answer, Asking, Caller, Footprint, Need, Question, ShellCommand, Tool, ToolCall, ToolContext, ToolError,
 };
@@ -117,23 +118,10 @@ impl Registry {
         asking: Asking,
         heard: Option<(&Need, &Answer)>,
     ) -> Result<Verdict, ToolError> {
-        let (mut name, mut written) = (call.name.clone(), call.arguments.clone());
-        if let Some(spec) = offer.specs.iter().find(|spec| {
-            spec.name == name && [bridge::SEARCH, bridge::DESCRIBE, bridge::CALL].contains(&&*name)
-        }) {
-            let given = arguments::read(&written, &spec.parameters)?;
-            let text = |field: &str| given[field].as_str().unwrap_or_default().trim();
-            match name.as_str() {
-                bridge::SEARCH => return Ok(Verdict::Settled(self.search(text("query"), offer))),
-                bridge::DESCRIBE => return self.describe(text("name"), offer).map(Verdict::Settled),
-                _ => {
-                    (name, written) = (
-                        text("name").to_owned(),
-                        given.get("arguments").map_or_else(|| "{}".to_owned(), Value::to_string),
-                    )
-                }
-            }
-        }
+        let (name, written) = match self.through_bridge(call, offer)? {
+            Unwrapped::Answered(text) => return Ok(Verdict::Settled(text)),
+            Unwrapped::Call { name, arguments } => (name, arguments),
+        };
         let Listed { spec, tool } = self.lookup(&name, offer)?;
         let role = context.envelope.speaker.role;
         if role < tool.least_role() {

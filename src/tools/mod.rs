@@ -28,6 +28,8 @@ mod web;
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 pub(crate) use bench::{Bench, Place};
 pub(crate) use files::{Passage, REPLACED, passages};
 pub(crate) use gate::{Cleared, Verdict};
@@ -38,10 +40,10 @@ pub(crate) use skills::MANAGE as SKILL_MANAGE;
 pub(crate) use terminal::Runs;
 pub(crate) use todo::open_todos;
 pub(crate) use toolsets::EMBEDDED;
-pub(crate) use web::{own_program, run_if_converter, search_services, try_search};
+pub(crate) use web::{run_if_converter, search_services, try_search};
 
 use crate::config::Config;
-use crate::domain::{Command, Tool, Toolbox};
+use crate::domain::{Command, Tool, ToolContext, ToolError, Toolbox};
 
 /// The toolboxes that exist just now.
 pub(crate) type Toolboxes = Arc<dyn Fn() -> Vec<Arc<dyn Toolbox>> + Send + Sync>;
@@ -72,4 +74,9 @@ pub(crate) fn built_in(config: &Config, bench: &Bench, runs: &Arc<Runs>) -> Kit 
     kit.tools.push(Arc::new(clarify::Clarify));
     kit.commands.extend(approvals::commands(&bench.store));
     kit
+}
+
+/// Runs `work` from a tool's blocking thread, and drops it when the turn is stopped.
+fn wait<T>(context: &ToolContext, work: impl Future<Output = T>) -> Result<T, ToolError> {
+    Handle::current().block_on(context.cancel.run_until_cancelled(work)).ok_or(ToolError::Interrupted)
 }

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
@@ -15,10 +14,6 @@ impl Watch {
     pub(super) fn excess(&mut self) -> Option<Ending> {
         match *self {}
     }
-}
-
-pub(super) fn own_program() -> io::Result<PathBuf> {
-    std::env::current_exe()
 }
 
 pub(super) fn adopt_orphans() -> io::Result<()> {

@@ -18,7 +18,6 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::platform;
 use super::wire::{self, Ending, KEEPER_ARGUMENT, LaunchError, Plan, Start};
 
 const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"];
@@ -98,7 +97,7 @@ impl Launch {
         let ((stdin, stdout, stderr), streams) = self.streams.open()?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         wire::send_descriptors(&ours, &streams.each_ref().map(AsFd::as_fd))?;
-        let keeper = Command::new(platform::own_program()?)
+        let keeper = Command::new(super::own_program()?)
             .arg0("petasos")
             .arg(KEEPER_ARGUMENT)
             .env_clear()

@@ -35,3 +35,8 @@ pub(crate) use keeper::run_if_keeper;
 pub(crate) use launch::{Launch, Running, Streams};
 pub(super) use terms::Terms;
 pub(crate) use wire::{Ending, LaunchError};
+
+/// The running binary. On Linux, even after an upgrade has replaced its file.
+pub(crate) fn own_program() -> std::io::Result<std::path::PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}

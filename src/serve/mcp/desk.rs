@@ -121,7 +121,7 @@ impl Desk {
     /// The text goes on its stdin, where no `MEDIA:` tag can pick a file.
     pub(super) fn send(&self, Sending { target, message }: Sending) -> Outcome {
         let failed = |error: std::io::Error| format!("cannot run `petasos send`: {error}");
-        let mut sender = Command::new(crate::tools::own_program().map_err(failed)?)
+        let mut sender = Command::new(crate::sandbox::own_program().map_err(failed)?)
             .args(["--profile", self.courier.home.name(), "send", "--json", &format!("--to={target}"), "-"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

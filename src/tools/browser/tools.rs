@@ -129,9 +129,7 @@ impl Tool for BrowserTool {
             Action::Navigate => {
                 let url = fetcher.parse(text("url")?).map_err(BrowserError::from)?;
                 // Before a browser is started for it.
-                let checked =
-                    Handle::current().block_on(context.cancel.run_until_cancelled(fetcher.check(&url)));
-                checked.ok_or(ToolError::Interrupted)?.map_err(BrowserError::from)?;
+                crate::tools::wait(context, fetcher.check(&url))?.map_err(BrowserError::from)?;
                 self.drive(context, async |page, settings| page.navigate(&url, settings).await)
             }
             Action::Snapshot => {

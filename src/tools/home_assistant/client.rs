@@ -7,7 +7,6 @@ use reqwest::{RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::runtime::Handle;
 use url::Url;
 
 use crate::config::{Config, Secrets};
@@ -47,10 +46,8 @@ impl Server {
     ) -> Result<T, ToolError> {
         let base = self.url.path().trim_end_matches('/').trim_end_matches("/api");
         let url = format!("{}{base}/api/{path}", self.url.origin().ascii_serialization());
-        let answer =
-            self.request(&url, body).map(|request| context.cancel.run_until_cancelled(read(request)));
-        let answer = match answer {
-            Ok(reading) => Handle::current().block_on(reading).ok_or(ToolError::Interrupted)?,
+        let answer = match self.request(&url, body) {
+            Ok(request) => crate::tools::wait(context, read(request))?,
             Err(error) => Err(error),
         };
         let problem = match answer {

@@ -10,13 +10,11 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::runtime::Handle;
-
 pub(crate) use audio::read_start;
 pub(crate) use speech::Speech;
 
 use super::web::Fetcher;
-use super::{Bench, Charge, Treasury};
+use super::{Bench, Charge, Treasury, wait};
 use crate::config::Config;
 use crate::domain::{Tool, ToolContext, ToolError};
 use crate::model::Unmade;
@@ -33,11 +31,6 @@ pub(crate) fn tools(config: &Config, bench: &Bench, speech: &Arc<Speech>) -> [Ar
 
 fn failed(why: impl ToString) -> ToolError {
     ToolError::Failed(why.to_string())
-}
-
-/// Runs `work` from a blocking thread, and drops it when the turn is stopped.
-fn wait<T>(context: &ToolContext, work: impl Future<Output = T>) -> Result<T, ToolError> {
-    Handle::current().block_on(context.cancel.run_until_cancelled(work)).ok_or(ToolError::Interrupted)
 }
 
 /// Makes a paid call if the budgets allow it. Only one that the service did not take on is free.

@@ -4,7 +4,6 @@
 //! survives none of that. The child also keeps their code and heap out of the gateway's memory.
 
 use std::io::{self, Read, Write};
-use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
@@ -73,7 +72,7 @@ impl Conversion {
     /// The gateway's side. Dropping it ends the child.
     pub(super) async fn of(self, url: &Url, document: &[u8]) -> Result<String, ConvertError> {
         let _turn = CHILDREN.acquire().await;
-        let mut command = Command::new(own_program()?);
+        let mut command = Command::new(crate::sandbox::own_program()?);
         command.arg(self.argument()).env_clear().kill_on_drop(true);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let exchange = async {
@@ -88,9 +87,4 @@ impl Conversion {
         };
         tokio::time::timeout(LONGEST, exchange).await.ok().flatten().ok_or(ConvertError::Unreadable)
     }
-}
-
-pub(crate) fn own_program() -> io::Result<PathBuf> {
-    // This name still works after an upgrade has replaced the file.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

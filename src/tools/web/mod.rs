@@ -12,7 +12,7 @@ mod search;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use converter::{own_program, run_if_converter};
+pub(crate) use converter::run_if_converter;
 pub(crate) use fetcher::Fetcher;
 pub(super) use fetcher::{FetchError, body};
 pub(crate) use search::{search_services, try_search};
@@ -28,11 +28,8 @@ pub(super) fn tools(config: &Config) -> [Arc<dyn Tool>; 2] {
     [Arc::new(search::Search::new(config, fetcher.clone())), Arc::new(extract::Extract::new(config, fetcher))]
 }
 
-/// Runs `work` from a tool's blocking thread, and drops it when the turn is stopped.
+/// As [`super::wait`], for at most [`LONGEST_CALL`].
 fn wait<T>(context: &ToolContext, work: impl Future<Output = T>) -> Result<T, ToolError> {
-    let bounded =
-        async { context.cancel.run_until_cancelled(tokio::time::timeout(LONGEST_CALL, work)).await };
-    let outcome = tokio::runtime::Handle::current().block_on(bounded).ok_or(ToolError::Interrupted)?;
-    outcome
+    super::wait(context, async { tokio::time::timeout(LONGEST_CALL, work).await })?
         .map_err(|_| ToolError::Failed("too many pages are being read just now: try again later".to_owned()))
 }

@@ -21,11 +21,6 @@ pub(super) use tree::signal_tree;
 use super::raw::{self, linux as calls};
 use super::wire::{self, Confinement, Rights};
 
-/// Names the running binary even after an upgrade has replaced its file.
-pub(super) fn own_program() -> io::Result<PathBuf> {
-    Ok("/proc/self/exe".into())
-}
-
 /// Whatever loses its parent becomes our child, so that nothing leaves the tree.
 pub(super) fn adopt_orphans() -> io::Result<()> {
     rustix::thread::set_name(c"petasos-keeper")?;
