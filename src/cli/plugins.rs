@@ -12,7 +12,7 @@ use crate::config::{Config, Home, Plugin, edit, lock_folder, yaml_as_text};
 use crate::domain::text::{literal, one_line};
 use crate::domain::{self, Outcome, Timing};
 use crate::knowledge::skills::Skills;
-use crate::knowledge::skills::hub::{Hub, set_aside};
+use crate::knowledge::skills::hub::{Download, Hub, set_aside};
 use crate::tools::hooks::loses_a_guard;
 
 const RELOAD: &str = "A running gateway picks this up at /reload.";
@@ -56,13 +56,23 @@ pub(super) enum Command {
     Remove { name: String },
 }
 
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum State {
+    Enabled,
+    Disabled,
+    Broken,
+    Unsupported,
+}
+
 #[derive(Serialize)]
 struct Listed {
     name: String,
     version: String,
     description: String,
     enabled: bool,
-    state: &'static str,
+    state: State,
     /// As its manifest has them, with no variable filled in.
     brings: Vec<String>,
     problems: Vec<String>,
@@ -89,10 +99,10 @@ impl Listed {
             description: fact("description", 300),
             enabled,
             state: match (plugin.is_in_process, plugin.is_sound("") && !loses_a_guard(plugin), enabled) {
-                (true, ..) => "unsupported",
-                (_, false, _) => "broken",
-                (.., true) => "enabled",
-                (.., false) => "disabled",
+                (true, ..) => State::Unsupported,
+                (_, false, _) => State::Broken,
+                (.., true) => State::Enabled,
+                (.., false) => State::Disabled,
             },
             brings,
             problems: plugin.problems().iter().map(ToString::to_string).collect(),
@@ -111,7 +121,7 @@ impl Listed {
 
     /// Shows what it runs, or refuses it.
     fn present(&self) -> Result<(), Failure> {
-        if ["unsupported", "broken"].contains(&self.state) {
+        if matches!(self.state, State::Unsupported | State::Broken) {
             let problems = self.problems.join("\n");
             return Err(Failure::Other(harmless(&format!("{} cannot be used:\n{problems}", self.name))));
         }
@@ -130,8 +140,6 @@ impl Command {
         let config = Config::load(home)?;
         let hub = Hub::from_config(&config, Arc::new(Skills::from_config(&config)));
         config.finish()?;
-        let find =
-            |name: &str| Plugin::folders(home).into_iter().find(|folder| Plugin::is_called(folder, name));
         let unknown =
             |name: &str| Failure::Other(format!("there is no plugin {name:?}; see `petasos plugins list`"));
         match self {
@@ -141,48 +149,55 @@ impl Command {
                 let download = runtime::until_interrupted(async {
                     Ok(hub.download(&source, reference, &shelf).await?)
                 })?;
-                let name = name_for(&Plugin::read(&config, &download.folder))?;
-                let old = find(&name);
-                if old.is_some() && !force {
-                    return Err(Failure::Other(format!("{name} is there already; --force replaces it")));
-                }
-                Listed { name: name.clone(), ..Listed::tried(home, &download.folder, false)? }.present()?;
-                // A name that is left over in plugins.enabled is no consent to this plugin.
-                let on = enable || old.as_ref().is_some_and(|old| is_enabled(&config, old));
-                if !on {
-                    switch(&config, &name, None)?;
-                }
-                put(&download.folder, &shelf.join(&name), old)?;
-                output::line(harmless(&format!("Installed {name} from {}.", download.source)))?;
-                if !on {
-                    return output::line(format_args!(
-                        "It is off. To turn it on: petasos plugins enable {name}"
-                    ));
-                }
-                switch(&config, &name, Some(Plugin::ENABLED))?;
-                output::line(format_args!("It is on. {RELOAD}"))
+                install(&config, &download, force, enable)
             }
             Self::Enable { name } => {
-                let listed = Listed::tried(home, &find(&name).ok_or_else(|| unknown(&name))?, false)?;
+                let listed = Listed::tried(home, &find(home, &name).ok_or_else(|| unknown(&name))?, false)?;
                 listed.present()?;
                 switch(&config, &listed.name, Some(Plugin::ENABLED))?;
                 output::line(format_args!("{name} is on. {RELOAD}"))
             }
             Self::Disable { name } => {
-                if find(&name).is_none() && !is_in(&config, Plugin::ENABLED, &name) {
+                if find(home, &name).is_none() && !is_in(&config, Plugin::ENABLED, &name) {
                     return Err(unknown(&name));
                 }
                 switch(&config, &name, Some(Plugin::DISABLED))?;
                 output::line(format_args!("{name} is off. {RELOAD}"))
             }
             Self::Remove { name } => {
-                let folder = find(&name).ok_or_else(|| unknown(&name))?;
+                let folder = find(home, &name).ok_or_else(|| unknown(&name))?;
                 switch(&config, &name, None)?;
                 let kept = set_aside(&home.join(Plugin::FOLDER), &folder)?;
                 output::line(format_args!("Removed {name}. Its folder is now {}. {RELOAD}", kept.display()))
             }
         }
     }
+}
+
+fn find(home: &Home, name: &str) -> Option<PathBuf> {
+    Plugin::folders(home).into_iter().find(|folder| Plugin::is_called(folder, name))
+}
+
+fn install(config: &Config, download: &Download, force: bool, enable: bool) -> Result<(), Failure> {
+    let home = config.home();
+    let name = name_for(&Plugin::read(config, &download.folder))?;
+    let old = find(home, &name);
+    if old.is_some() && !force {
+        return Err(Failure::Other(format!("{name} is there already; --force replaces it")));
+    }
+    Listed { name: name.clone(), ..Listed::tried(home, &download.folder, false)? }.present()?;
+    // A name that is left over in plugins.enabled is no consent to this plugin.
+    let on = enable || old.as_ref().is_some_and(|old| is_enabled(config, old));
+    if !on {
+        switch(config, &name, None)?;
+    }
+    put(&download.folder, &home.join(Plugin::FOLDER).join(&name), old)?;
+    output::line(harmless(&format!("Installed {name} from {}.", download.source)))?;
+    if !on {
+        return output::line(format_args!("It is off. To turn it on: petasos plugins enable {name}"));
+    }
+    switch(config, &name, Some(Plugin::ENABLED))?;
+    output::line(format_args!("It is on. {RELOAD}"))
 }
 
 fn name_for(plugin: &Plugin) -> Result<String, Failure> {
@@ -243,7 +258,7 @@ fn list(config: &Config, as_json: bool, enabled_only: bool) -> Result<(), Failur
         return output::json(&rows);
     }
     let cells = (rows.iter()).map(|row| {
-        [row.name.clone(), row.state.to_owned(), row.version.clone(), one_line(&row.description, 60)]
+        [row.name.clone(), row.state.to_string(), row.version.clone(), one_line(&row.description, 60)]
     });
     output::table(["NAME", "STATE", "VERSION", "DESCRIPTION"], cells, NONE)?;
     rows.iter().flat_map(|row| &row.problems).map(|problem| harmless(problem)).for_each(output::note);

@@ -10,7 +10,7 @@ use super::{Failure, output, runtime};
 use crate::config::{Config, Home, edit};
 use crate::domain::text::one_line;
 use crate::knowledge::skills::Skills;
-use crate::knowledge::skills::hub::{Hub, HubError, Leave, Wish};
+use crate::knowledge::skills::hub::{Hub, HubError, Leave, State, Wish};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -136,7 +136,7 @@ impl Command {
 
 fn list(hub: &Hub, as_json: bool, enabled_only: bool) -> Result<(), Failure> {
     let mut rows = hub.list();
-    rows.retain(|row| !enabled_only || row.state == "enabled");
+    rows.retain(|row| !enabled_only || row.state == State::Enabled);
     if as_json {
         return output::json(&rows);
     }

@@ -99,9 +99,7 @@ impl Herald {
         let command = text::literal(&text::one_line(&secrets.mask(&self.run.script.command.text), 100));
         let mut markdown = format!("The background command \"{command}\" {news}.");
         if !excerpt.trim().is_empty() {
-            let longest_run = excerpt.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(longest_run.max(2) + 1);
-            markdown += &format!("\n\n{fence}\n{excerpt}\n{fence}");
+            markdown += &format!("\n\n{}", text::code_block(excerpt));
         }
         let parcel = self.run.starter.reply(markdown);
         move || {

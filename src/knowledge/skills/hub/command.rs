@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::super::catalogue::name_of;
-use super::{Found, Hub, HubError, Leave, Wish};
+use super::{Found, Hub, HubError, Leave, State, Wish};
 use crate::config::Secrets;
 use crate::domain::text::{literal, one_line};
 use crate::domain::{Command, CommandCall, CommandError, Outcome, Role};
@@ -74,8 +74,8 @@ fn list(hub: &Hub, source: &str, is_owner: bool) -> String {
     let catalogue = hub.skills.current();
     let loaded = catalogue.skills().filter_map(|skill| {
         let about = match hub.state(skill, source).0 {
-            "enabled" => one_line(&skill.manifest.description, 80),
-            state => is_owner.then(|| state.to_owned())?,
+            State::Enabled => one_line(&skill.manifest.description, 80),
+            state => is_owner.then(|| state.to_string())?,
         };
         Some((skill.manifest.name.clone(), about))
     });

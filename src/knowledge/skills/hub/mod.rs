@@ -9,33 +9,33 @@ mod download;
 mod error;
 mod git;
 mod index;
+mod listing;
 mod offers;
 mod package;
+mod placing;
 mod review;
 mod shelf;
 mod source;
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use serde::Serialize;
 
 pub(crate) use command::command;
+pub(crate) use download::Download;
 pub(crate) use error::HubError;
+pub(crate) use listing::State;
 pub(crate) use offers::Found;
 pub(crate) use shelf::set_aside;
 
-use super::catalogue::{Elsewhere, NOT_SKILLS, SUPPORT_FOLDERS, name_of};
-use super::{SKILL_FILE, Shelf, Skill, Skills, Unusable, slug};
+use super::catalogue::Elsewhere;
+use super::{Shelf, Skill, Skills, slug};
 use crate::config::{Config, Home, lock_folder};
-use crate::domain::text;
 use error::at;
-use offers::Fetched;
-use review::Review;
-use shelf::{Changes, Draft, Record};
+use placing::standing;
+use shelf::{Changes, Record};
 use source::Source;
 
 /// For reading one source, and again for scanning what it gave.
@@ -67,22 +67,6 @@ pub(crate) struct Wish<'a> {
     pub(crate) category: Option<&'a str>,
 }
 
-/// A row of the list of skills.
-#[derive(Default, Serialize)]
-pub(crate) struct Listed {
-    pub(crate) name: String,
-    pub(crate) description: String,
-    category: String,
-    pub(crate) state: &'static str,
-    /// Why it is `broken`, `unavailable` or `not set up`, or that its record is damaged.
-    pub(crate) problem: Option<String>,
-    /// Where it was installed from, else `local`, `external` or `bundled`.
-    pub(crate) source: String,
-    revision: Option<String>,
-    pub(crate) edited: bool,
-    folder: Option<String>,
-}
-
 async fn in_time<T>(work: impl Future<Output = Result<T, HubError>>) -> Result<T, HubError> {
     tokio::time::timeout(TIME_LIMIT, work).await.unwrap_or(Err(HubError::TimedOut))
 }
@@ -96,51 +80,6 @@ impl Hub {
             proxies: config.proxies(),
             git: git::Environment::from_config(config),
         }
-    }
-
-    /// On the platform `source`, with a sentence on what this machine lacks for it.
-    fn state(&self, skill: &Skill, source: &str) -> (&'static str, Option<String>) {
-        let name = &skill.manifest.name;
-        match (self.skills.admits(skill, source), self.skills.lacks(skill)) {
-            (Err(Unusable::Disabled), _) => ("disabled", None),
-            (Err(why), _) => ("unavailable", Some(format!("{name} cannot be used: {why}."))),
-            (Ok(()), Some(lacking)) => ("not set up", Some(format!("{name} needs {lacking}."))),
-            (Ok(()), None) => ("enabled", None),
-        }
-    }
-
-    pub(crate) fn list(&self) -> Vec<Listed> {
-        let catalogue = self.skills.current();
-        let loaded = catalogue.skills().map(|skill| {
-            let record = if skill.shelf == Shelf::Installed { Record::of(&skill.folder) } else { Ok(None) };
-            let (problem, record) = (record.as_ref().err().map(ToString::to_string), record.ok().flatten());
-            let (state, obstacle) = self.state(skill, "");
-            Listed {
-                name: skill.manifest.name.clone(),
-                description: skill.manifest.description.clone(),
-                category: skill.category.clone(),
-                state,
-                problem: problem.or(obstacle),
-                source: match (&record, skill.shelf) {
-                    (Some(record), _) => record.source.to_string(),
-                    (None, Shelf::Installed) => "local".to_owned(),
-                    (None, shelf) => shelf.to_string(),
-                },
-                edited: record
-                    .as_ref()
-                    .is_some_and(|it| !it.edits(&skill.folder).is_ok_and(|it| it.is_empty())),
-                revision: record.map(|record| record.revision),
-                folder: (skill.shelf != Shelf::Bundled).then(|| skill.folder.display().to_string()),
-            }
-        });
-        let broken = catalogue.broken.iter().map(|broken| Listed {
-            name: name_of(&broken.folder),
-            state: "broken",
-            problem: Some(broken.to_string()),
-            folder: Some(broken.folder.display().to_string()),
-            ..Listed::default()
-        });
-        loaded.chain(broken).collect()
     }
 
     /// The offers that have all the words, those with them in their name first. Looks in `place`, else in the hubs.
@@ -225,110 +164,6 @@ impl Hub {
         })
     }
 
-    fn new_place(&self, name: &str, category: &str) -> Result<PathBuf, HubError> {
-        // A folder of some names is never searched for skills.
-        let folder = |name: &str| match slug(name) {
-            name if NOT_SKILLS.contains(&name.as_str()) => format!("{name}-skill"),
-            name => name,
-        };
-        let parent = self.skills.installed.join(folder(category));
-        let place = parent.join(folder(name));
-        let real = |folder: &Path| folder.canonicalize().ok();
-        let catalogue = self.skills.current();
-        let is_in_the_way = |skill: &Skill| {
-            real(&place).is_some_and(|place| skill.folder.starts_with(place))
-                || real(&parent).is_some_and(|parent| skill.folder == parent)
-        };
-        if catalogue.skills().any(is_in_the_way) || (!slug(category).is_empty() && parent.is_symlink()) {
-            let place = place.display();
-            return Err(HubError::Unclear(format!(
-                "{place} belongs to other skills; choose another --category"
-            )));
-        }
-        Ok(place)
-    }
-
-    fn put(&self, fetched: &Fetched, place: &Path, leave: Leave) -> Result<String, HubError> {
-        let (name, record) = (fetched.name()?, fetched.record());
-        let old = Record::of(place).ok().flatten().filter(|old| old.source.is_same_skill(&record.source));
-        let changes =
-            Changes::between(old.as_ref().map_or(&Default::default(), |old| &old.files), &record.files);
-        let is_current = changes.is_empty() && old.as_ref().is_some_and(|old| old.source == record.source);
-        if let Some(old) = old.as_ref().filter(|_| is_current && !leave.overwrite) {
-            return standing(&name, old, &changes, place);
-        }
-        let inner = self.inner_skills(fetched, &record, place)?;
-        // What has not changed was accepted before.
-        let review = Review::of(&fetched.package, changes.paths(), Instant::now() + TIME_LIMIT)?;
-        if !review.findings.is_empty() && !leave.despite_scan {
-            return Err(HubError::Scan { name, review });
-        }
-        self.home.create().map_err(|error| HubError::Unreachable(error.to_string()))?;
-        let shelf = &self.skills.installed;
-        let draft = Draft::write(shelf, &fetched.package, &record)?;
-        let _lock = lock_folder(shelf).map_err(at(shelf))?;
-        let objection = match &old {
-            Some(old) => Some(old.edits(place)?)
-                .filter(|edits| !edits.is_empty())
-                .map(|edits| HubError::Edited { name: name.clone(), edits }),
-            None => place.symlink_metadata().is_ok().then(|| HubError::Taken(name.clone())),
-        };
-        let kept = match objection {
-            Some(objection) if !leave.overwrite => return Err(objection),
-            objection => draft.put(shelf, place, objection.is_some())?,
-        };
-        let catalogue = self.skills.reload();
-        let revision = text::shorten(record.revision.trim_start_matches("sha256:"), 12);
-        let mut report = match old {
-            None => format!("Installed {name} from {} ({revision}).", record.source),
-            Some(_) if changes.is_empty() => format!("{name} now matches {} ({revision}).", record.source),
-            Some(_) => format!("Updated {name} ({revision}): {changes}."),
-        };
-        report.extend(kept.map(|kept| format!(" The old folder is now {}.", kept.display())));
-        match catalogue.find(&name).map(|skill| self.state(skill, "")) {
-            Some(("disabled", _)) => report += " It is off, since skills.disabled names it.",
-            Some((_, Some(obstacle))) => report += &format!(" {obstacle}"),
-            _ => {}
-        }
-        if !inner.is_empty() {
-            report += &format!(" It holds more skills: {}.", text::one_line(&inner.join(", "), 500));
-        }
-        if review.unread > 0 {
-            report += &format!(" Files that are not text, and so not scanned: {}.", review.unread);
-        }
-        if !review.findings.is_empty() {
-            report += &format!(" Accepted despite the scan:\n{review}");
-        }
-        Ok(report)
-    }
-
-    /// The skills in a skill's folders load too, so none of them may displace another unseen.
-    fn inner_skills(
-        &self,
-        fetched: &Fetched,
-        record: &Record,
-        place: &Path,
-    ) -> Result<Vec<String>, HubError> {
-        let catalogue = self.skills.current();
-        let elsewhere = catalogue.skills().filter(|skill| !skill.folder.starts_with(place));
-        let taken: HashSet<String> = elsewhere.map(|skill| slug(&skill.manifest.name)).collect();
-        let name = |path: &String| {
-            let folder = offers::skill_folder(path).filter(|folder| !folder.is_empty())?;
-            let mut parts = folder.split('/');
-            let is_unsearched = SUPPORT_FOLDERS.contains(&parts.clone().next()?)
-                || parts.any(|part| part.starts_with('.') || NOT_SKILLS.contains(&part));
-            let text = String::from_utf8_lossy(fetched.package.get(path).filter(|_| !is_unsearched)?);
-            Some(super::parse(&text, &name_of(Path::new(folder))).ok()?.0.name)
-        };
-        let names: Vec<String> = record.files.keys().filter_map(name).collect();
-        match names.iter().find(|name| taken.contains(&slug(name))) {
-            Some(name) => {
-                Err(HubError::Refused(format!("it holds another skill, {name}, and that name is in use")))
-            }
-            None => Ok(names),
-        }
-    }
-
     /// The names of the skills that have a record.
     pub(crate) fn updatable(&self) -> Vec<String> {
         let recorded = |skill: &&Skill| {
@@ -409,34 +244,6 @@ impl Hub {
     }
 }
 
-/// How an installed skill differs from its source.
-fn standing(name: &str, record: &Record, news: &Changes, place: &Path) -> Result<String, HubError> {
-    let news = if news.is_empty() { "is up to date".to_owned() } else { format!("has an update: {news}") };
-    let edits = record.edits(place)?;
-    let edits = if edits.is_empty() { String::new() } else { format!(" Edited here: {edits}.") };
-    Ok(format!("{name} {news}.{edits}"))
-}
-
 fn unknown(name: &str) -> HubError {
     HubError::Unclear(format!("there is no skill {name:.100?}; `skills list` shows them all"))
-}
-
-impl Fetched {
-    /// Fails for a skill that would not load.
-    fn name(&self) -> Result<String, HubError> {
-        let refuse =
-            |problem: String| HubError::Refused(format!("{SKILL_FILE} of {}: {problem}", self.source));
-        let main = self.package.get(SKILL_FILE).ok_or_else(|| refuse("it is missing".to_owned()))?;
-        if main.contains(&0) || str::from_utf8(main).is_err() {
-            return Err(refuse("it is not UTF-8; save it as UTF-8".to_owned()));
-        }
-        self.source.manifest(main).map(|manifest| manifest.name).map_err(|flaw| refuse(flaw.to_string()))
-    }
-
-    fn record(&self) -> Record {
-        let files = self.package.digests();
-        let listing = || files.iter().map(|(path, digest)| format!("{path}\0{digest}\n")).collect::<String>();
-        let revision = self.commit.clone().unwrap_or_else(|| package::digest(listing().as_bytes()));
-        Record { source: self.source.clone(), revision, installed_at: chrono::Utc::now(), files }
-    }
 }
