@@ -11,6 +11,7 @@ use super::assembly::Assembly;
 use super::{Failure, ask, output};
 use crate::config::{ENV_FILE, Home, YAML_FILE, write_atomically};
 use crate::gateway::{HomeLock, control};
+use crate::sandbox::remove_folder;
 use crate::store::Store;
 
 const CLONED: [&str; 3] = [YAML_FILE, ENV_FILE, "SOUL.md"];
@@ -185,7 +186,7 @@ fn delete(root: &Home, home: &Home, yes: bool) -> Result<(), Failure> {
     if home.is_active() {
         root.make_active()?;
     }
-    fs::remove_dir_all(home.path()).map_err(|error| failed("delete", home.path(), error))?;
+    remove_folder(home.path()).map_err(|error| failed("delete", home.path(), error))?;
     output::line(format_args!("Deleted the profile {}.", home.name()))
 }
 

@@ -113,6 +113,24 @@ async fn an_edit_is_checked_afterwards() {
 }
 
 #[tokio::test]
+async fn a_profile_is_deleted_with_the_read_only_folders_that_commands_leave() {
+    use std::os::unix::fs::{PermissionsExt, chown};
+    let world = World::stopped().await;
+    // No mode stops root, which becomes the home's user. Anyone else is that user already.
+    let hand_over = |name: &str| drop(chown(world.home.path(name), Some(54_321), Some(54_321)));
+    hand_over("");
+    world.cli(&["profile", "create", "work"]).await.success();
+    world.home.write("profiles/work/modules/a.go", "");
+    hand_over("profiles/work/modules");
+    std::fs::set_permissions(world.home.path("profiles/work/modules"), PermissionsExt::from_mode(0o555))
+        .unwrap();
+
+    world.cli(&["profile", "delete", "work", "--yes"]).await.success();
+
+    assert!(!world.home.path("profiles/work").exists());
+}
+
+#[tokio::test]
 async fn a_profile_is_made_chosen_renamed_and_deleted() {
     let mut world = World::stopped().await;
     let profile =
