@@ -8,8 +8,15 @@ use crate::config::Home;
 pub(super) const WORKSPACE: &str = "workspace";
 pub(crate) const SCOPES: &str = "scopes";
 pub(super) const CHECKPOINTS: &str = "checkpoints";
-pub(super) const SECRET_FILES: [&str; 6] =
-    [".env", "logins.json", "config.yaml", "petasos.db", "webhook_subscriptions.json", "dashboard.token"];
+pub(super) const SECRET_FILES: [&str; 7] = [
+    ".env",
+    "logins.json",
+    "config.yaml",
+    "petasos.db",
+    "webhook_subscriptions.json",
+    "dashboard.token",
+    "honcho.json",
+];
 /// The folders of a home that may be granted.
 const OPEN_FOLDERS: [&str; 2] = [WORKSPACE, "skills"];
 /// These show the gateway's own environment, and the raw disk.

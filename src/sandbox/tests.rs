@@ -154,10 +154,13 @@ fn a_setting_may_not_lead_through_a_link_that_commands_can_change() {
 
 #[test]
 fn a_hard_link_to_the_keys_stops_the_tools() {
-    let disk = Disk::new();
-    fs::hard_link(disk.at("agent/.env"), disk.at("notes/copy")).unwrap();
-    let space = disk.load("agent", "").unwrap().0.space(&Envelope::terminal());
-    assert!(matches!(space, Err(SandboxError::HardLinked(_))));
+    for name in ["agent/.env", "agent/honcho.json"] {
+        let disk = Disk::new();
+        fs::write(disk.at(name), "").unwrap();
+        fs::hard_link(disk.at(name), disk.at("notes/copy")).unwrap();
+        let space = disk.load("agent", "").unwrap().0.space(&Envelope::terminal());
+        assert!(matches!(space, Err(SandboxError::HardLinked(_))), "{name}");
+    }
 }
 
 #[test]

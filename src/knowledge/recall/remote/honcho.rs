@@ -9,6 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::service::{Address, Call, Service};
 use super::settings::Settings;
@@ -24,6 +25,9 @@ const LONGEST_MESSAGE: f64 = 25_000.0;
 const LONGEST_QUESTION: usize = 9_999;
 const LONGEST_QUERY: usize = 500;
 const MOST_MESSAGES: usize = 100;
+
+/// Bounds the insights that are under way. Past it, a turn goes without one.
+static REASONING: Semaphore = Semaphore::const_new(16);
 
 #[derive(Clone)]
 pub(super) struct Honcho {
@@ -291,6 +295,7 @@ impl Honcho {
     }
 
     async fn keep_insight(self, place: Place, asked: String) {
+        let Ok(_place) = REASONING.try_acquire() else { return };
         let question = format!(
             "In a few sentences: what about this person would help most in a conversation that last touched on this?\n{asked}"
         );
