@@ -307,6 +307,10 @@ impl Settings for Desk {
     fn url(&self, _: &str, _: Option<&str>) -> Option<url::Url> {
         None
     }
+    fn variable(&self, _: &str) -> Option<String> {
+        None
+    }
+
     fn reject(&self, key: &str, _: Option<&str>, problem: &str) {
         panic!("{key}: {problem}");
     }

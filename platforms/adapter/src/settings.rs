@@ -26,9 +26,7 @@ pub trait Settings {
     /// The value is masked in logs, chats and tool results from then on.
     fn secret(&self, key: &str, variable: Option<&str>) -> Option<SecretString>;
     /// A variable that belongs to no platform.
-    fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
-    }
+    fn variable(&self, name: &str) -> Option<String>;
     /// Reports a value that cannot be used. `problem` says what to do, and holds no secret.
     fn reject(&self, key: &str, variable: Option<&str>, problem: &str);
 }

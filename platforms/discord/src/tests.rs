@@ -37,6 +37,10 @@ impl Settings for At {
         (key == "token").then(|| "a.b.c".into())
     }
 
+    fn variable(&self, _: &str) -> Option<String> {
+        None
+    }
+
     fn reject(&self, key: &str, _: Option<&str>, problem: &str) {
         panic!("{key}: {problem}");
     }

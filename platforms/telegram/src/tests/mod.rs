@@ -53,6 +53,9 @@ impl Settings for Keys {
     fn secret(&self, key: &str, variable: Option<&str>) -> Option<SecretString> {
         self.text(key, variable).map(Into::into)
     }
+    fn variable(&self, _: &str) -> Option<String> {
+        None
+    }
     fn reject(&self, key: &str, _: Option<&str>, _: &str) {
         self.rejected.borrow_mut().push(key.to_owned());
     }
