@@ -1,6 +1,6 @@
 //! Homes that released versions left behind, in `tests/fixtures/homes`. They are never edited.
 //!
-//! A home is opened at another path than it was made at, and any time later. So nothing here counts on
+//! A home is opened at another path than it was made at, and at any time. So nothing here counts on
 //! what expires, or on whether a slot of a job is caught up or missed.
 
 mod making;
@@ -55,12 +55,10 @@ async fn kept_homes() -> Vec<World> {
         for file in files_below(&kept) {
             world.home.write(file.strip_prefix(&kept).unwrap().to_str().unwrap(), fs::read(&file).unwrap());
         }
-        // The one thing that is changed: a question lasts a week at most.
-        world
-            .home
-            .database()
-            .execute("UPDATE questions SET expires_at = (unixepoch() + 3600) * 1000", [])
-            .unwrap();
+        // All that is changed: a question lasts a week at most, and this clock may be behind the maker's.
+        let times = "UPDATE questions SET expires_at = (unixepoch() + 3600) * 1000;
+                     UPDATE outbox SET not_before = min(not_before, unixepoch() * 1000)";
+        world.home.database().execute_batch(times).unwrap();
         let home = world.home.path("");
         use_home(&mut world, &home);
         world.telegram.replace_bot(telegram::TOKEN, 990_000);
