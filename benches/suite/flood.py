@@ -16,6 +16,8 @@ OTHERS = 10
 BATCH = 100
 MODEL_SECONDS = 0.1
 MEMORY_SLACK = 4 << 20
+# How many times their usual reply the others may wait, by the median.
+MOST_SLOWDOWN = 5
 
 
 async def flood(world: World, flooder: Chat, messages: int) -> Footprint:
@@ -26,7 +28,7 @@ async def flood(world: World, flooder: Chat, messages: int) -> Footprint:
     return world.process.footprint()
 
 
-async def measure(binary: Path, messages: int, mode: str) -> tuple[list[str], int]:
+async def measure(binary: Path, messages: int, mode: str) -> tuple[list[str], int, float]:
     settings: dict[str, object] = {"display.busy_input_mode": mode, "model.context_length": 128_000}
     async with new_world(binary, 1 + OTHERS, settings) as world:
         await world.start()
@@ -57,7 +59,7 @@ async def measure(binary: Path, messages: int, mode: str) -> tuple[list[str], in
             mode, ms(median(quiet)), *median_and_worst(during), f"{len(during):,}", f"{refused:,}",
             f"{notices:,}", f"{cpu / stored * 1000:.2f} ms", mb(halfway.anonymous), mb(end.anonymous), mb(end.peak),
         ]
-        return column, end.anonymous - halfway.anonymous
+        return column, end.anonymous - halfway.anonymous, median(during) / median(quiet)
 
 
 async def run(binary: Path, messages: int) -> None:
@@ -66,7 +68,8 @@ async def run(binary: Path, messages: int) -> None:
         "Their worst", "Their turns", "Messages refused", "Notices of that", "CPU for a message",
         "Anonymous memory halfway", "Anonymous memory at the end", "Peak resident memory",
     ]
-    columns, gains = zip(*[await measure(binary, messages, mode) for mode in ("steer", "queue")])
+    columns, gains, slowdowns = zip(*[await measure(binary, messages, mode) for mode in ("steer", "queue")])
     headings, *rows = zip(names, *columns)
     table(headings, rows)
     expect(max(gains) <= MEMORY_SLACK, f"the second half of a flood added {mb(max(gains))}")
+    expect(max(slowdowns) <= MOST_SLOWDOWN, f"a flood made the others wait {max(slowdowns):.1f} times as long")
