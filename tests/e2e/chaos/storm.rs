@@ -1,4 +1,4 @@
-//! What goes wrong, life by life of the gateway. Each life ends in `kill -9`.
+//! What goes wrong, life by life of the gateway. Each life but the last ends in `kill -9`.
 
 use std::time::{Duration, Instant};
 
@@ -107,6 +107,18 @@ impl<'a> Storm<'a> {
             let death =
                 Death::VARIANTS.iter().find(|death| life % 2 == 0 && missing.contains(&death.to_string()));
             self.live(life, death.copied().unwrap_or(Working), 50).await;
+        }
+        self.survive().await;
+    }
+
+    /// A restart would hide a process that a fault has stuck, so the last one meets every mishap and lives.
+    async fn survive(&mut self) {
+        self.random = StdRng::seed_from_u64(!self.seed);
+        self.plant_faults();
+        self.stage.until_up().await;
+        self.work(30).await;
+        for mishap in Mishap::VARIANTS {
+            self.strike(*mishap).await;
         }
     }
 

@@ -201,7 +201,8 @@ impl Judge<'_> {
 
         let holds = with_status("running") == 0
             && slots.len() == runs.len()
-            && done + failed <= job.slots
+            // A slot may pass while the run before it is still at work.
+            && (job.slots / 2..=job.slots).contains(&(done + failed))
             && (done + failed == 1 || !job.runs_once())
             && effects <= done + failed
             && (copies.len() - repeats..=copies.len()).contains(&done)
