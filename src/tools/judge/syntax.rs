@@ -122,7 +122,8 @@ impl Parser<'_, '_> {
             let (line, rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
             self.rest = rest;
             let line = if indented { line.trim_start_matches('\t') } else { line };
-            if line.trim_end_matches('\r') == end.text {
+            // A carriage return in the end marker has become a sign, while the one that ends its line has not.
+            if line.trim_end_matches('\r') == end.text || line.replace('\r', "␍") == end.text {
                 break;
             }
             text.extend([line, "\n"]);

@@ -15,7 +15,7 @@ const DANGEROUS: &[(&str, &[&str])] = &[
         "A=1 env -u B C=2 timeout -s KILL 5 nice -n 1 nohup rm -rf x &", "2>/dev/null rm -rf x", "env -S 'rm -rf x'",
         "ssh -p 22 host 'rm -rf x'", "docker exec -u root app rm -rf x", "ls | xargs -I {} sh -c 'rm -rf {}'",
         "find . -exec ls {} \\; -exec sh -c 'rm -rf x' \\;", "$ROOT/bin/rm -rf x", "echo a#b; rm -rf x",
-        "echo a\r#b; rm -rf x",
+        "echo a\r#b; rm -rf x", "cat <<E\r \nE\r\nrm -rf x", "cat <<'E\r'\nE\r\nrm -rf x",
     ]),
     ("every file", &[
         "rm *.log", "rm -f \"$d\"/*", "rm $(ls)", "find . -name x -delete", "find . -exec rm {} +",
