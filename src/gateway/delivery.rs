@@ -59,7 +59,9 @@ impl Gateway {
             None => self.split(link, &delivery).await?,
         };
         let parts = parts(&delivery, texts);
-        if let Some(wait) = delivery.not_before.and_then(|time| (time - Utc::now()).to_std().ok()) {
+        let wait = delivery.not_before.and_then(|time| (time - Utc::now()).to_std().ok());
+        // A longer one was stored while the clock was wrong.
+        if let Some(wait) = wait.filter(|wait| *wait <= LONGEST_HOLD) {
             self.hold(chat, wait);
         }
         let mut last = None;

@@ -19,6 +19,8 @@ const LAYERS: &[&str] = &[
     "store",
     "config",
     "domain",
+    // Only in tests.
+    "fuzz",
 ];
 const SQL: &[&str] = &["rusqlite", "SELECT ", "INSERT INTO ", "DELETE FROM ", "CREATE TABLE ", "PRAGMA "];
 

@@ -23,6 +23,23 @@ async fn a_stored_reply_is_sent_after_a_crash_without_a_new_model_call() {
 }
 
 #[tokio::test]
+async fn a_wait_that_was_stored_under_a_wrong_clock_holds_no_reply() {
+    let mut world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    world.telegram.inject(Fault::RateLimit(1).on("sendMessage"));
+    ada.says("Hello");
+    world.telegram.failed("sendMessage", 1).await;
+    world.daemon.stop().await;
+    let in_a_year = (chrono::Utc::now() + chrono::TimeDelta::days(365)).timestamp_millis();
+    assert_eq!(world.home.database().execute("UPDATE outbox SET not_before = ?", [in_a_year]), Ok(1));
+
+    world.telegram.heal();
+    world.daemon.start().await;
+
+    ada.hears("echo: Hello").await;
+}
+
+#[tokio::test]
 async fn a_turn_cut_by_a_crash_resumes_from_its_last_step() {
     let mut world = World::start().await;
     let ada = world.telegram.dm(ADA);

@@ -87,7 +87,8 @@ fn configure(settings: &dyn Settings) -> Option<Arc<dyn Adapter>> {
         settings.reject("http_url", Some("SIGNAL_HTTP_URL"), problem);
     }
     Some(Arc::new(SignalCli {
-        http: Http::new("signal-cli", url?, settings.proxies()),
+        // The daemon is on this machine or its network, and speaks in the clear.
+        http: Http::new("signal-cli", url?, Vec::new()),
         account,
         capabilities: Capabilities { shows_stages, ..CONNECTOR.capabilities },
         listed: listed.iter().flatten().map(|written| people::normal_form(written)).collect(),
