@@ -35,6 +35,9 @@ pub(super) fn stroke(written: &str) -> Option<[Value; 2]> {
         };
         key = rest.trim();
     }
+    // Chromium types the text that it is given, whichever keys are held.
+    let shifted = if modifiers & SHIFT == 0 { key.to_owned() } else { key.to_ascii_uppercase() };
+    let key = shifted.as_str();
     let lower = key.to_lowercase();
     let wanted = match lower.as_str() {
         "return" => "enter".to_owned(),
@@ -57,4 +60,19 @@ pub(super) fn stroke(written: &str) -> Option<[Value; 2]> {
         json!({"type": kind, "key": key, "code": code, "windowsVirtualKeyCode": number, "text": text,
             "modifiers": modifiers})
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stroke;
+
+    #[test]
+    fn shift_types_a_capital() {
+        for (written, key, text) in
+            [("a", "a", "a"), ("Shift+a", "A", "A"), ("shift+tab", "Tab", ""), ("Control+a", "a", "")]
+        {
+            let [down, _] = stroke(written).unwrap();
+            assert_eq!([&down["key"], &down["text"]], [key, text], "{written}");
+        }
+    }
 }
