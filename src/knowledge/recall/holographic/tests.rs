@@ -92,6 +92,13 @@ async fn no_action_reaches_another_scope() {
 }
 
 #[tokio::test]
+async fn blank_entities_are_refused_instead_of_finding_nothing() {
+    let (_home, facts) = open("");
+    let blank = json!({"action": "probe", "entity": "", "entities": [" "]});
+    assert!(facts.asked("owner", blank).await.unwrap_err().contains("needs `entity`"));
+}
+
+#[tokio::test]
 async fn entities_are_probed_joined_and_followed() {
     let (_home, facts) = open("");
     facts

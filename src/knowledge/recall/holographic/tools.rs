@@ -151,7 +151,8 @@ impl Holographic {
                 store.call(move |store| ranking.related(store, &filter, &entity, limit)).await?
             }
             Action::Probe | Action::Reason => {
-                let given = filled(request.entity).into_iter().chain(request.entities.unwrap_or_default());
+                let given = request.entity.into_iter().chain(request.entities.unwrap_or_default());
+                let given = given.filter(|name| !name.trim().is_empty());
                 let names: Vec<String> =
                     given.take(MOST_ENTITIES).map(|name| text::one_line(&name, LONGEST_LABEL)).collect();
                 needed(names.first(), if action == Action::Probe { "entity" } else { "entities" })?;
