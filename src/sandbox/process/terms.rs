@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::timeout;
 
 use super::wire::{Confinement, Ending, LaunchError, Limits, Rights};
 use super::{Launch, system};
@@ -12,6 +14,7 @@ use crate::sandbox::{Sandbox, Space};
 
 /// Later ABIs add nothing that we use.
 const NEWEST_ABI: u64 = 9;
+const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 const USUAL_PATH: [&str; 5] = ["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 
 pub(in crate::sandbox) struct Terms {
@@ -95,7 +98,7 @@ impl Sandbox {
         }
         let (trial, root) = (Launch::new("/bin/sh").args(["-c", ":"]), Path::new("/"));
         let trial = self.terms.confine(trial, vec![(root.to_owned(), Rights::Read)], false, root);
-        match trial.spawn().await?.wait().await {
+        match timeout(LONGEST_TRIAL, trial.spawn().await?.wait()).await.unwrap_or(Ending::Lost) {
             Ending::Exited { code: 0, .. } => Ok(()),
             ending => Err(LaunchError::CannotConfine(format!("a trial command ended: {ending}"))),
         }
