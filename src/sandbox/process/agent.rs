@@ -17,11 +17,7 @@ pub(crate) fn start_agent(program: Program) -> BoxFuture<'static, Result<Child, 
         let variables = variables.iter().map(|(name, value)| (name, value.expose_secret()));
         let launch = Launch::new(command).args(arguments).envs(variables).folder(&folder);
         let mut running = launch.spawn().await.map_err(|error| error.to_string())?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (running.stdin.take(), running.stdout.take(), running.stderr.take())
-        else {
-            return Err("its pipes could not be opened".to_owned());
-        };
+        let (stdin, stdout, stderr) = running.take_pipes()?;
         let end = Box::pin(async move {
             tokio::time::timeout(GRACE, running.wait()).await.ok();
             running.stop().await;

@@ -152,6 +152,14 @@ fn open_terminal() -> io::Result<(Ends, [OwnedFd; 3])> {
 }
 
 impl Running {
+    /// Input, output and errors. Only with [`Streams::Apart`], and only once.
+    pub(crate) fn take_pipes(&mut self) -> Result<(pipe::Sender, pipe::Receiver, pipe::Receiver), String> {
+        match (self.stdin.take(), self.stdout.take(), self.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok((stdin, stdout, stderr)),
+            _ => Err("its pipes could not be opened".to_owned()),
+        }
+    }
+
     /// Returns when the program has ended and its tree is gone. May be cancelled, and called again.
     pub(crate) async fn wait(&mut self) -> Ending {
         let ending = match self.ending {

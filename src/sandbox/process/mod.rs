@@ -6,7 +6,7 @@
 //!
 //! ```ignore
 //! let mut server = Launch::new("npx").args(["-y", "server"]).envs([("TOKEN", token)]).spawn().await?;
-//! let (requests, answers, log) = (server.stdin.take(), server.stdout.take(), server.stderr.take());
+//! let (requests, answers, log) = server.take_pipes()?;
 //! server.stop().await;
 //! ```
 //!

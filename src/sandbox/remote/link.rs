@@ -212,11 +212,7 @@ impl Remote {
         // Python imports from its working directory, so that is not one which commands can write.
         let launch = Launch::new(&self.client.program).args(arguments).envs(variables).folder("/");
         let mut client = launch.spawn().await.map_err(|error| error.to_string())?;
-        match (client.stdin.take(), client.stdout.take(), client.stderr.take()) {
-            (Some(input), Some(output), Some(errors)) => {
-                Ok(Link { client, input, output: BufReader::new(output), errors })
-            }
-            _ => Err("its client has no streams".to_owned()),
-        }
+        let (input, output, errors) = client.take_pipes()?;
+        Ok(Link { client, input, output: BufReader::new(output), errors })
     }
 }

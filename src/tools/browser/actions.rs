@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use petasos_adapter::http::items;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -142,8 +143,7 @@ impl Page {
 
     pub(super) async fn images(&mut self, settings: &Settings) -> Said {
         let found = self.evaluate(&self.allowed(settings).await?, IMAGES).await?;
-        let lines =
-            found["value"].as_array().into_iter().flatten().take(100).map(|it| self.line(word(it), 1000));
+        let lines = items(&found["value"]).iter().take(100).map(|it| self.line(word(it), 1000));
         let lines = lines.collect::<Vec<_>>().join("\n");
         Ok(if lines.is_empty() { "The page has no images.".to_owned() } else { lines })
     }

@@ -88,11 +88,7 @@ impl Chromium {
             .envs([("HOME", &folder)])
             .folder(&folder);
         let mut running = launch.spawn().await.map_err(|error| BrowserError::Start(error.to_string()))?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (running.stdin.take(), running.stdout.take(), running.stderr.take())
-        else {
-            return Err(BrowserError::Start("its pipes could not be opened".to_owned()));
-        };
+        let (stdin, stdout, stderr) = running.take_pipes().map_err(BrowserError::Start)?;
         let link = Link::open(messages(stdout), writer(stdin), settings.fetcher.secrets.clone());
         let saving = json!({"behavior": "allowAndName", "downloadPath": downloads.to_string_lossy(),
             "eventsEnabled": true});

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use petasos_adapter::http::items;
 use serde_json::{Value, json};
 
 use super::downloads::Downloads;
@@ -122,7 +123,7 @@ impl Seen {
                 }
             }
             "Runtime.consoleAPICalled" => {
-                let parts: Vec<String> = about["args"].as_array().into_iter().flatten().map(shown).collect();
+                let parts: Vec<String> = items(&about["args"]).iter().map(shown).collect();
                 self.log(word(&about["type"]), &parts.join(" "));
             }
             "Runtime.exceptionThrown" => self.log("uncaught", &thrown(&about["exceptionDetails"])),

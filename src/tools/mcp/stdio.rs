@@ -31,11 +31,7 @@ impl Process {
         let launch =
             Launch::new(&program.command).args(&program.args).envs(&program.env).folder(&program.folder);
         let mut running = launch.spawn().await.map_err(|error| error.to_string())?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (running.stdin.take(), running.stdout.take(), running.stderr.take())
-        else {
-            return Err("its pipes could not be opened".to_owned());
-        };
+        let (stdin, stdout, stderr) = running.take_pipes()?;
         let last_words = tokio::spawn(listen(name.to_owned(), stderr, secrets.clone()));
         Ok((Self { running, last_words }, (stdout, stdin)))
     }
