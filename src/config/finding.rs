@@ -49,6 +49,11 @@ impl ConfigError {
     pub(super) fn in_file(file: &Path, line: Option<usize>, problem: impl fmt::Display) -> Self {
         Finding::new(file, line, "", problem).into()
     }
+
+    /// The key or variable that each finding is about.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.errors.iter().map(|finding| finding.key.as_str())
+    }
 }
 
 impl From<Finding> for ConfigError {

@@ -217,3 +217,14 @@ async fn discord_learns_its_owner_without_a_terminal() {
     let words = world.cli(&["doctor"]).await.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     words.has(&format!("discord pbot; owner: {}", ADA.id));
 }
+
+#[tokio::test]
+async fn a_bad_credential_is_refused_although_later_ones_are_missing() {
+    let world = new_machine().await;
+    let mut arguments = vec!["gateway", "setup", "--platform", "email"];
+    arguments.extend(["--token", "agent@example.com", "--token", "a-long-password"]);
+    world.cli(&arguments).await.exits(2).has("EMAIL_IMAP_HOST is needed");
+
+    arguments.extend(["--token", "not a host"]);
+    world.cli(&arguments).await.exits(78).has("EMAIL_IMAP_HOST: write the server's name");
+}

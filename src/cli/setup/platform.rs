@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use petasos_adapter::{Connector, Inbound, Platform, Sender};
+use petasos_adapter::{Connector, Credential, Inbound, Platform, Sender};
 use secrecy::SecretString;
 
 use super::{Failure, Wizard, menu, pick};
@@ -169,14 +169,23 @@ pub(super) async fn credentials(
             };
             match check.await {
                 Ok(found) => break name = found,
-                Err(problem) if to_come.iter().any(|later| problem.to_string().contains(later.variable)) => {
-                    break;
-                }
+                Err(problem) if is_about(&problem, to_come) => break,
                 Err(problem) => wizard.setback(problem)?,
             }
         }
     }
     Ok((change, name))
+}
+
+/// Whether other answers for `credentials` could mend `problem`.
+fn is_about(problem: &Failure, credentials: &[Credential]) -> bool {
+    let mut variables = credentials.iter().map(|credential| credential.variable);
+    match problem {
+        Failure::Config(error) => error.keys().all(|key| variables.clone().any(|name| name == key)),
+        // An adapter says only in words which credential was refused.
+        Failure::Other(refusal) => variables.any(|name| refusal.contains(name)),
+        _ => false,
+    }
 }
 
 pub(super) fn who(connector: &Connector, sender: &Sender) -> String {
