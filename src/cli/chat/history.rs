@@ -21,7 +21,9 @@ pub(super) struct History {
 impl History {
     pub(super) fn load(home: &Home, secrets: Secrets) -> Self {
         let file = home.join("chat_history");
-        let text = std::fs::read_to_string(&file).unwrap_or_default();
+        let bytes = std::fs::read(&file).unwrap_or_default();
+        // A line that was torn inside a character must not cost all the others.
+        let text = String::from_utf8_lossy(&bytes);
         let mut entries: Vec<String> =
             text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
         if entries.len() > 2 * KEPT {
