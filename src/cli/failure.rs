@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use crate::config::ConfigError;
 use crate::gateway::LockError;
 use crate::gateway::control::ControlError;
+use crate::gateway::visits::VisitError;
 use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +28,12 @@ pub(super) enum Failure {
     /// Whoever read our output has stopped, as `head` does.
     #[error("the output was closed")]
     OutputClosed,
+}
+
+impl From<VisitError> for Failure {
+    fn from(error: VisitError) -> Self {
+        Self::Other(error.to_string())
+    }
 }
 
 impl Failure {

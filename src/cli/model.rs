@@ -21,10 +21,7 @@ impl Command {
     pub(super) fn run(self, home: &Home) -> Result<(), Failure> {
         let models = Models::from_config(&Config::load(home)?).with_starter(start_agent);
         let name = self.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
-        let wanted = match self.provider {
-            Some(provider) => Selection::of(Some(provider.to_lowercase()), name.map(str::to_owned)),
-            None => models.parse(name.unwrap_or_default()),
-        };
+        let wanted = models.wanted(self.provider.as_deref(), name);
         let unusable = |problem: NoModel| Failure::NotConfigured(problem.to_string());
         let any = Selection::of(None, Some("any".to_owned())).over(&wanted);
         let any = models.select(&any).map_err(unusable)?;

@@ -71,6 +71,14 @@ impl Models {
         Ok(model)
     }
 
+    /// What `--provider` and `--model` ask for. Without the first, `name` may start with a provider.
+    pub(crate) fn wanted(&self, provider: Option<&str>, name: Option<&str>) -> Selection {
+        match provider {
+            Some(provider) => Selection::of(Some(provider.to_lowercase()), name.map(str::to_owned)),
+            None => self.parse(name.unwrap_or_default()),
+        }
+    }
+
     /// Reads `[provider:]name`. Names hold colons too, as in `qwen3:8b`, so only a known provider counts.
     pub(crate) fn parse(&self, written: &str) -> Selection {
         let split =

@@ -24,7 +24,6 @@ use super::{Failure, output, runtime};
 use crate::agent::Workshop;
 use crate::config::Home;
 use crate::domain::{Asking, Door, Wishes};
-use crate::model::Selection;
 use input::Input;
 use leftovers::Leftovers;
 use plan::Plan;
@@ -133,10 +132,7 @@ impl Command {
     }
 
     fn wishes(&self, workshop: &Workshop) -> Result<Wishes, Failure> {
-        let wanted = match &self.provider {
-            Some(provider) => Selection::of(Some(provider.to_lowercase()), self.model.clone()),
-            None => workshop.models.parse(self.model.as_deref().unwrap_or_default()),
-        };
+        let wanted = workshop.models.wanted(self.provider.as_deref(), self.model.as_deref());
         let model =
             workshop.models.select(&wanted).map_err(|missing| Failure::NotConfigured(missing.to_string()))?;
         if workshop.escapes_budget(&model) {

@@ -17,7 +17,7 @@ use crate::cli::Failure;
 use crate::cli::assembly::Lasting;
 use crate::domain::{Door, ExitReason, Message, Wishes};
 use crate::gateway::Gateway;
-use crate::gateway::visits::{Visit, VisitError, Visitor};
+use crate::gateway::visits::{Visit, Visitor};
 use crate::store::Trace;
 
 /// Prompts in a row that the provider fails, before it counts as down.
@@ -99,7 +99,7 @@ impl Runner<'_> {
         visitor.lane = Visitor::lane_named(Door::Batch, visitor.envelope.scope.as_str());
         let visitor = Visitor { wishes: self.wishes.clone(), commands: false, ..visitor };
         // This also closes the turn that a killed run left open.
-        let visit = self.gateway.visit(visitor).await.map_err(failed)?;
+        let visit = self.gateway.visit(visitor).await?;
         let earlier = self.trace(&visit).await?;
         let again = earlier.as_ref().is_some_and(|trace| stage(trace) == Stage::ProviderFailed);
         let trace = match earlier {
@@ -153,7 +153,7 @@ impl Runner<'_> {
                 &task.entry.prompt
             }
         };
-        let ended = visit.answer(words, |_| {}).await.map_err(failed)?;
+        let ended = visit.answer(words, |_| {}).await?;
         let trace = self.trace(visit).await?.filter(|trace| trace.exit == Some(ended.reason));
         trace.ok_or_else(|| {
             Failure::Other(ended.failure().unwrap_or("its conversation was deleted".to_owned()))
@@ -185,8 +185,4 @@ fn stage(trace: &Trace) -> Stage {
         Some(OverBudget | StoppedBetweenCalls | StoppedDuringCall | AccessChanged | Parked | Abandoned)
         | None => Stage::Cut,
     }
-}
-
-fn failed(error: VisitError) -> Failure {
-    Failure::Other(error.to_string())
 }

@@ -19,7 +19,6 @@ use crate::conversation::BusyMode;
 use crate::domain::{Asking, Door, ExitReason, Need, Scope, text};
 use crate::gateway::Gateway;
 use crate::gateway::visits::{Ended, Happening, Opening, Taken, Visit, VisitError, Visitor};
-use crate::model::Selection;
 use crate::store::{Session, SessionFilter, StoreError, Within};
 
 const LISTED: u32 = 500;
@@ -63,12 +62,6 @@ pub(super) struct Spoken {
     pub(super) text: String,
 }
 
-impl From<VisitError> for Failure {
-    fn from(error: VisitError) -> Self {
-        Self::Other(error.to_string())
-    }
-}
-
 pub(super) fn busy_mode(config: &Config) -> BusyMode {
     config.choice("display.busy_input_mode").unwrap_or(BusyMode::Steer)
 }
@@ -95,10 +88,7 @@ impl Plan {
             (false, false) => Asking::Impossible,
         };
         let mut visitor = Visitor::new(Door::Cli, asking);
-        let wanted = match &options.provider {
-            Some(provider) => Selection::of(Some(provider.to_lowercase()), options.model.clone()),
-            None => workshop.models.parse(options.model.as_deref().unwrap_or_default()),
-        };
+        let wanted = workshop.models.wanted(options.provider.as_deref(), options.model.as_deref());
         workshop.models.select(&wanted).map_err(|missing| {
             let way_out =
                 if wanted.names_model() { "" } else { "\n`petasos setup` connects a model, and checks it." };
