@@ -59,12 +59,9 @@ async fn the_depth_of_a_backup() {
     .await;
 }
 
-#[tokio::test]
-async fn a_restore_does_not_unpack_an_endless_name() {
+/// The error of a restore whose entry has this header, and 2 MiB of content.
+async fn restore(mut header: tar::Header) -> String {
     let world = World::stopped().await;
-    let mut header = tar::Header::new_gnu();
-    header.set_entry_type(tar::EntryType::GNULongName);
-    header.set_size(2 * MIB as u64);
     header.set_cksum();
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     let file = world.daemon.current_folder().join("good.tar.gz");
@@ -75,7 +72,24 @@ async fn a_restore_does_not_unpack_an_endless_name() {
     archive.append(&header, std::io::repeat(b'q').take(2 * MIB as u64)).unwrap();
     write(&world, "bad.tar.gz", archive.into_inner().unwrap().finish().unwrap());
 
-    world.cli(&["restore", "bad.tar.gz", "--force"]).await.exits(1).has("1 MiB").has("The home is as it was");
+    world.cli(&["restore", "bad.tar.gz", "--force"]).await.exits(1)
+}
+
+#[tokio::test]
+async fn a_restore_does_not_unpack_an_endless_name() {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_size(2 * MIB as u64);
+    restore(header).await.has("1 MiB").has("The home is as it was");
+}
+
+#[tokio::test]
+async fn a_restore_that_no_disk_can_hold() {
+    let mut header = tar::Header::new_gnu();
+    header.set_path("workspace/film").unwrap();
+    header.set_mode(0o600);
+    header.set_size(1 << 60);
+    restore(header).await.has("no room").has("The home is as it was");
 }
 
 /// Installs `tea` from a hub whose index has this size.

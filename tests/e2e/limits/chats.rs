@@ -155,3 +155,62 @@ async fn messages_that_wait() {
     ada.asks("/stop").await;
     afresh(&world).await.has("echo: Go");
 }
+
+#[tokio::test]
+async fn a_paste_in_many_parts() {
+    edge(399_999, "Tail came along", "Tail came alone", async |size| {
+        let mut world = World::stopped().await;
+        world.home.set("display.busy_input_mode", "queue");
+        world.home.set("model.context_length", 1_000_000);
+        world.model.otherwise(|request| {
+            let message = request.texts("user").pop().unwrap();
+            Reply::say(match (message.contains("Tail"), message.contains("qq")) {
+                (true, true) => "Tail came along",
+                (true, false) => "Tail came alone",
+                (false, _) => "Read.",
+            })
+        });
+        world.daemon.start().await;
+        let ada = world.telegram.dm(ADA);
+        // A line break joins the parts.
+        (0..99).for_each(|_| _ = ada.says(&letters(4000)));
+        ada.says(&letters(size - 99 * 4001));
+        ada.says("Tail");
+        let answer = ada.hears_up_to("Tail").await.pop().unwrap().text;
+        assert_eq!(world.model.last_request().said().concat().matches('q').count(), size - 99);
+        answer
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_path_of_a_file_in_an_answer() {
+    let world = World::start().await;
+    let ada = world.telegram.dm(ADA);
+    world.home.write("workspace/plan.txt", "Tea");
+    let answer = async |length: usize| {
+        world.model.will_say(&format!("Here.\nMEDIA:.{}plan.txt", "/".repeat(length - ".plan.txt".len())));
+        ada.asks("Go").await.text
+    };
+    assert_eq!(answer(1024).await, "Here.");
+    ada.gets_file("plan.txt").await;
+    answer(1025).await.has("Here.").has("could not");
+    ada.chats("That is all").await;
+}
+
+#[tokio::test]
+async fn the_command_menu() {
+    let mut world = World::stopped().await;
+    for n in 0..61 {
+        world
+            .home
+            .write(&format!("skills/tea{n}/SKILL.md"), format!("---\ndescription: Tea.\n---\nBoil pot {n}."));
+    }
+    world.model.otherwise(|_| Reply::say("Read."));
+    world.daemon.start().await;
+    let menu = world.telegram.menu().await;
+    assert_eq!(menu.len(), 60);
+    let unlisted = (0..61).find(|n| !menu.contains(&format!("tea{n}"))).unwrap();
+    world.telegram.dm(ADA).asks(&format!("/tea{unlisted}")).await.has("Read.");
+    world.model.last_request().has(&format!("Boil pot {unlisted}."));
+}

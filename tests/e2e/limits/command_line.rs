@@ -150,3 +150,27 @@ async fn a_batch_as_one_array() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn an_answer_to_a_question() {
+    let world = World::stopped().await;
+    // With its line break.
+    edge(64 * KIB - 1, "TEA_TOKEN", "longer than 64 KiB", async |n| {
+        piped(&world, &["config", "set", "TEA_TOKEN"], letters(n - 1) + "\n").await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_history_of_the_terminal_chat() {
+    let world = World::stopped().await;
+    for (entries, kept, oldest) in [(2000, 2000, "\"0\""), (2001, 1000, "\"1001\"")] {
+        world.home.write("chat_history", numbered(entries, |n| format!("\"{n}\"\n")).concat());
+        let mut terminal = world.daemon.in_terminal(&[]);
+        terminal.shows("/help lists").await;
+        terminal.presses("\x04");
+        terminal.exits(0).await;
+        let history = world.home.read("chat_history");
+        assert_eq!((history.lines().count(), history.lines().next()), (kept, Some(oldest)));
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{MIB, edge, letters, nested};
+use super::{MIB, edge, letters, nested, run};
 use crate::harness::{Reply, Rpc, World};
 
 async fn editor(world: &World) -> Mutex<Rpc> {
@@ -89,4 +89,22 @@ async fn sessions() {
     }
     edge(1000, "sessionId", "1000 sessions*close some", async |_| open(&world, &editor, 0).await.to_string())
         .await;
+}
+
+#[tokio::test]
+async fn lines_from_an_agent_that_are_not_acp() {
+    let agent = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/providers/agent.py");
+    edge(1000, "exit 0*Read.", "does not speak ACP", async |n| {
+        let world = World::stopped().await;
+        world.home.set("model", json!({"provider": "copilot-acp", "default": "large"}));
+        world.home.write("agent/plan.json", json!([[["message", "Read."]]]).to_string());
+        world.home.write("agent/noise", "Noise\n".repeat(n - 1));
+        // The fake prints one such line itself.
+        let folder = world.home.path("agent").display().to_string();
+        world.home.write("agent/run.sh", format!("cat '{folder}/noise'; exec python3 '{agent}' '{folder}'"));
+        world.home.set_env("HERMES_COPILOT_ACP_COMMAND", "sh");
+        world.home.set_env("HERMES_COPILOT_ACP_ARGS", &format!("{folder}/run.sh"));
+        run(&world, &["-z", "Hello"]).await
+    })
+    .await;
 }

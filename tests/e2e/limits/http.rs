@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{KIB, MIB, edge, letters, nested, numbered, padded};
+use super::{KIB, MIB, copy_rows, count, edge, letters, nested, numbered, padded};
 use crate::harness::{ADA, Fault, Reply, Words, World, eventually, in_time};
 
 const KEY: &str = "sixteen-letters!";
@@ -242,6 +242,63 @@ async fn the_longest_message() {
     let (_world, api) = api().await;
     edge(4 * MIB, "Read.", " 400 *4 MiB*as a file", async |n| {
         api.ask("POST /v1/chat/completions", "", &says(letters(n))).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn how_long_a_repeated_webhook_is_known() {
+    let (world, port) = webhooks(json!({})).await;
+    let post = async || port.ask("POST /webhooks/ci", "X-Request-Id: first\r\n", "{}").await;
+    post().await.has(" 202 ");
+    edge(59, "duplicate", " 202 ", async |minutes| {
+        let time = chrono::Utc::now().timestamp_millis() - minutes as i64 * 60_000 - 1;
+        world.home.database().execute("UPDATE webhook_receipts SET received_at = ?", [time]).unwrap();
+        post().await
+    })
+    .await;
+    assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 2);
+}
+
+#[tokio::test]
+async fn a_page_of_the_api() {
+    let (world, api) = api().await;
+    api.ask("POST /v1/chat/completions", "X-Hermes-Session-Id: long\r\n", &says("Hello")).await.has("Read.");
+    let session: String =
+        world.home.database().query_row("SELECT id FROM sessions", [], |row| row.get(0)).unwrap();
+    let messages = "INSERT INTO messages (session_id, role, text, created_at) SELECT id, 'user', n, 0 FROM sessions, copies";
+    copy_rows(&world, 1000, messages);
+    for _ in 0..200 {
+        api.ask("POST /api/sessions", "", "{}").await.has(" 201 ");
+    }
+    world.cli(&["cron", "create", "every 2h", "Rest"]).await.success();
+    let jobs = "INSERT INTO jobs (id, scope, creator, plan, state, zone, runs_begun, created_at, state_since)
+        SELECT n, scope, creator, plan, 'paused', zone, 0, 0, 0 FROM jobs, copies";
+    copy_rows(&world, 1000, jobs);
+
+    for (path, list, limit) in [
+        ("sessions?".to_owned(), "data", 200),
+        (format!("sessions/{session}/messages?"), "data", 1000),
+        ("jobs?include_disabled=1&".to_owned(), "jobs", 1000),
+    ] {
+        for asked in [limit, limit + 1] {
+            let answer = api.ask(&format!("GET /api/{path}limit={asked}"), "", "").await;
+            let page: Value =
+                serde_json::from_str(answer.has(" 200 ").split_once("\r\n\r\n").unwrap().1).unwrap();
+            assert_eq!(page[list].as_array().unwrap().len(), limit, "{path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_page_of_trails() {
+    let world = World::start().await;
+    world.telegram.dm(ADA).chats("Hello").await;
+    let (browser, session) = (world.browser().await, world.sessions().await.remove(0));
+    edge(500, "status 200*Hello", "status 400*500", async |n| {
+        let page =
+            browser.get(&format!("/api/sessions/{}/trails?limit={n}", session["id"].as_str().unwrap())).await;
+        format!("status {}: {}", page.status, page.body)
     })
     .await;
 }

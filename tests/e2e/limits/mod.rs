@@ -1,5 +1,6 @@
 //! The limits of `docs/limits.md`, each tried at its value and just past it.
 
+mod ages;
 mod archives;
 mod chats;
 mod command_line;
@@ -8,6 +9,9 @@ mod editors;
 mod home_files;
 mod http;
 mod jobs;
+mod memory;
+mod platforms;
+mod queues;
 mod servers;
 mod tools;
 
@@ -78,4 +82,17 @@ fn write(world: &World, name: &str, content: impl AsRef<[u8]>) {
     let path = world.daemon.current_folder().join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, content).unwrap();
+}
+
+/// The one number that `query` gives.
+fn count(world: &World, query: &str) -> usize {
+    world.home.database().query_row(query, [], |row| row.get::<_, u32>(0)).unwrap() as usize
+}
+
+/// Runs `insert`, which can read the table `copies(n)` of so many rows.
+fn copy_rows(world: &World, copies: usize, insert: &str) {
+    let table = format!(
+        "WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {copies})"
+    );
+    assert_eq!(world.home.database().execute(&format!("{table} {insert}"), []).unwrap(), copies);
 }

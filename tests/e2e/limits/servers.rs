@@ -4,9 +4,11 @@ use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{KIB, call, call_bridged, edge, letters, numbered, padded};
+use super::chats::png;
+use super::{KIB, call, call_bridged, edge, letters, numbered, padded, run};
 use crate::harness::{Words, World, serve};
 
 #[tokio::test]
@@ -71,6 +73,12 @@ async fn a_search_service() {
 /// The log of a gateway whose MCP server has these pages of tools, and what a call of the last gives.
 async fn with_mcp_server(pages: Vec<Vec<Value>>, content: Vec<Value>) -> String {
     let last = format!("mcp__big__{}", pages.concat().last().unwrap()["name"].as_str().unwrap());
+    let world = offered(pages, content).await;
+    call_bridged(&world, &last, json!({})).await + &world.daemon.log()
+}
+
+/// A gateway whose MCP server has these pages of tools, which all answer with `content`.
+async fn offered(pages: Vec<Vec<Value>>, content: Vec<Value>) -> World {
     let pages = std::sync::Arc::new(pages);
     let answer = async move |Json(request): Json<Value>| {
         let page = request["params"]["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
@@ -91,7 +99,7 @@ async fn with_mcp_server(pages: Vec<Vec<Value>>, content: Vec<Value>) -> String 
     let url = serve(Router::new().route("/", post(answer))).await;
     let world = World::start_with(json!({"mcp_servers.big.url": url})).await;
     world.daemon.logs("MCP server big").await;
-    call_bridged(&world, &last, json!({})).await + &world.daemon.log()
+    world
 }
 
 fn tool(name: &str) -> Value {
@@ -141,6 +149,112 @@ async fn the_largest_download() {
     let world = World::start_with(json!({"security.allow_private_urls": true})).await;
     edge(20_000_000, "qq", "larger than*20 MB", async |n| {
         call(&world, "web_extract", json!({"urls": [format!("{site}/{n}")]})).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn results_of_a_search() {
+    let results =
+        numbered(30, |n| json!({"title": "Tides", "url": format!("https://a.test/{n}"), "content": "Moon"}));
+    let mut world = World::stopped().await;
+    let service = Router::new().fallback(async move || Json(json!({"results": results})));
+    world.home.set_env("SEARXNG_URL", &serve(service).await);
+    world.daemon.start().await;
+    for limit in [20, 21] {
+        let found = call(&world, "web_search", json!({"query": "sea", "limit": limit})).await;
+        assert_eq!(found.matches("Tides").count(), 20);
+    }
+}
+
+#[tokio::test]
+async fn what_the_model_sees_of_an_mcp_tool() {
+    let described = async |tool: Value| {
+        let world = offered(vec![vec![tool]], Vec::new()).await;
+        call(&world, "tool_describe", json!({"name": "mcp__big__a"})).await
+    };
+    edge(4000, "qq", "q…", async |n| {
+        described(json!({"name": "a", "description": letters(n), "inputSchema": {"type": "object"}})).await
+    })
+    .await;
+    for (depth, is_seen) in [(24, true), (25, false)] {
+        let wrap = |inner, _| json!({"type": "object", "properties": {"a": inner}});
+        let schema = (0..depth).fold(json!({"type": "string", "description": "Deepest"}), wrap);
+        let text = described(json!({"name": "a", "inputSchema": schema})).await;
+        assert_eq!(text.has("properties").mentions("Deepest"), is_seen, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_hubs_redirects() {
+    edge(5, "exit 0*tea", "redirects too often", async |hops| {
+        let hop = async |Path(left): Path<usize>| match left {
+            0 => Json(json!({"skills": [{"name": "tea", "description": "Tea.", "files": ["SKILL.md"]}]}))
+                .into_response(),
+            _ => Redirect::temporary(&format!("/hops/{}", left - 1)).into_response(),
+        };
+        let first = async move || Redirect::temporary(&format!("/hops/{}", hops - 1));
+        let hub = serve(Router::new().route("/hops/{left}", get(hop)).fallback(first)).await;
+        run(&World::stopped().await, &["skills", "browse", &hub]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_providers_list_of_models() {
+    let models = numbered(5001, |n| json!({"id": format!("pot{n}")}));
+    let provider = serve(Router::new().fallback(async move || Json(json!({"data": models})))).await;
+    let world = World::stopped().await;
+    world.home.set("model.base_url", provider);
+    world.cli(&["model"]).await.success().has("pot4999").lacks("pot5000");
+}
+
+#[tokio::test]
+async fn a_hubs_skills() {
+    let skills =
+        numbered(5001, |n| json!({"name": format!("pot{n}"), "description": "Tea.", "files": ["SKILL.md"]}));
+    let hub = serve(Router::new().fallback(async move || Json(json!({"skills": skills})))).await;
+    let offers = World::stopped().await.cli(&["skills", "browse", &hub, "--json"]).await.list();
+    assert_eq!(offers.len(), 5000);
+}
+
+#[tokio::test]
+async fn a_picture_to_edit() {
+    let paint = async |picture: axum::body::Body| {
+        axum::body::to_bytes(picture, usize::MAX).await.unwrap();
+        Json(json!({"data": [{"b64_json": BASE64_STANDARD.encode(png(100))}]}))
+    };
+    let openai =
+        json!({"base_url": serve(Router::new().fallback(paint)).await, "api_key": "key-of-the-painter"});
+    let world = World::start_with(json!({"image_gen": {"provider": "openai", "openai": openai}})).await;
+    edge(25_000_000, "MEDIA:", "25 MB", async |n| {
+        world.home.write("workspace/a.png", png(n));
+        call_bridged(&world, "image_generate", json!({"prompt": "Bluer", "image_url": "a.png"})).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn blocks_of_an_answer() {
+    edge(4096, "exit 0*Read.", "ask for less", async |blocks| {
+        let event = |data: Value| format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap());
+        let block = |index: usize, block: Value| {
+            event(json!({"type": "content_block_start", "index": index, "content_block": block}))
+                + &event(json!({"type": "content_block_stop", "index": index}))
+        };
+        let stream = [
+            event(json!({"type": "message_start", "message": {"usage": {"input_tokens": 1}}})),
+            numbered(blocks - 1, |index| block(index, json!({"type": "redacted_thinking", "data": "VGVh"}))).concat(),
+            event(json!({"type": "content_block_start", "index": blocks, "content_block": {"type": "text", "text": "Re"}})),
+            event(json!({"type": "content_block_delta", "index": blocks, "delta": {"type": "text_delta", "text": "ad."}})),
+            event(json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}})),
+            event(json!({"type": "message_stop"})),
+        ];
+        let answer = ([("content-type", "text/event-stream")], stream.concat());
+        let world = World::stopped().await;
+        world.home.set("model.base_url", serve(Router::new().fallback(async move || answer)).await);
+        world.home.set("model.api_mode", "anthropic_messages");
+        run(&world, &["-z", "Hello"]).await
     })
     .await;
 }

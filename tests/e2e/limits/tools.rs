@@ -290,3 +290,16 @@ async fn the_largest_files_and_answers() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn the_length_of_a_path() {
+    let world = World::start().await;
+    world.home.write("workspace/plan", "Tea");
+    let folder = world.home.path("workspace").canonicalize().unwrap().display().to_string();
+    let read = async |length: usize| {
+        let folders = format!("/{}", letters(99)).repeat((length - folder.len() - 2) / 100);
+        call(&world, "read_file", json!({"path": padded(&format!("{folder}{folders}/"), length)})).await
+    };
+    read(4096).await.has("exist").lacks("too long");
+    read(4097).await.has("too long");
+}
