@@ -132,7 +132,7 @@ fn split(text: &str) -> Result<(&str, &str), Flaw> {
     Ok((&text[..end - rule.len()], &text[end..]))
 }
 
-/// YAML takes `[beta]` for a list, and `issue #12` for a word and a comment.
+/// YAML takes `[beta]` for a list, and `tag #blue` for a word and a comment.
 fn is_misread(yaml: &str, fields: &Value) -> bool {
     let read = at(fields, "description");
     let written = yaml.lines().filter_map(|line| line.strip_prefix("description:"));

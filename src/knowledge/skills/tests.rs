@@ -86,7 +86,7 @@ fn frontmatter_is_read_as_people_save_it() {
         "`make` it",
         "*Fast* deploys",
         "[beta]",
-        "Close issue #12 first",
+        "Use the tag #blue first",
     ] {
         let (manifest, _) = parse(&CLEAN.replace("Ship the site", prose), "other").unwrap();
         assert_eq!(manifest, Manifest { description: prose.to_owned(), ..clean.0.clone() });
