@@ -14,6 +14,7 @@ mod platforms;
 mod queues;
 mod servers;
 mod tools;
+mod turns;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,1 @@
+//! Limits of turns, model calls and sub-agents.
