@@ -28,6 +28,19 @@ enum Dead {
     Dropped,
 }
 
+/// The waits between one part's tries so far. Time while we were down or locked out does not count.
+#[derive(Default)]
+struct Patience(Duration);
+
+impl Patience {
+    /// A wait counts only once it is over, so a try follows even the longest.
+    fn allows(&mut self, wait: Duration) -> bool {
+        let waited = self.0;
+        self.0 += wait;
+        waited < GIVE_UP_AFTER
+    }
+}
+
 impl Gateway {
     pub(super) fn wake_chat(self: &Arc<Self>, chat: ChatKey) {
         if self.chat_lanes.wake(&chat) {
@@ -148,7 +161,7 @@ impl Gateway {
         part: &Outgoing,
     ) -> Option<Result<MessageId, Dead>> {
         let (id, mut backoff, mut refusals) = (delivery.id, Backoff::default(), 0);
-        let mut tried_for = Duration::ZERO;
+        let mut patience = Patience::default();
         loop {
             if delivery.doubtful && delivery.parcel.at_most_once && !link.adapter.capabilities().read_back {
                 return Some(Err(Dead::Doubted));
@@ -189,9 +202,7 @@ impl Gateway {
                 SendError::Moved(to) if to != chat.chat => return Some(Err(Dead::Moved(to))),
                 SendError::Refused(_) | SendError::Moved(_) => refusals += 1,
             }
-            // Only time spent trying counts, not time while we were down or locked out.
-            tried_for += wait;
-            if refusals == MOST_REFUSALS || tried_for > GIVE_UP_AFTER {
+            if refusals == MOST_REFUSALS || !patience.allows(wait) {
                 return Some(Err(Dead::Parked(setback.error)));
             }
             tracing::warn!(
@@ -288,4 +299,19 @@ fn parts(delivery: &Delivery, texts: Vec<String>) -> Vec<Outgoing> {
         part.queued_at = created_at.timestamp_millis();
     }
     parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_is_given_up_at_its_first_failure_after_24_hours() {
+        // The waits that each failure calls for, in seconds, and how many of them are sat out.
+        for (waits, allowed) in [([86_399, 1, 1], 2), ([86_400, 1, 1], 1), ([1, 86_400, 1], 2)] {
+            let mut patience = Patience::default();
+            let allows = |wait: &&u64| patience.allows(Duration::from_secs(**wait));
+            assert_eq!(waits.iter().take_while(allows).count(), allowed, "{waits:?}");
+        }
+    }
 }
