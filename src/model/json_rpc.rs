@@ -5,6 +5,8 @@ use std::io;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::domain::TooDeep;
+
 pub(crate) const PARSE_ERROR: i64 = -32700;
 pub(crate) const INVALID_REQUEST: i64 = -32600;
 pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
@@ -36,6 +38,7 @@ pub(crate) enum Line {
     Message(Message),
     Blank,
     NotJson,
+    TooDeep(TooDeep),
     /// JSON, but no message.
     Other,
     /// The rest of it is unread.
@@ -51,7 +54,7 @@ pub(crate) async fn read(from: &mut (impl AsyncBufRead + Unpin), most_bytes: usi
         _ if line.trim_ascii().is_empty() => Line::Blank,
         _ => match serde_json::from_slice(&line) {
             Ok(json) => parse(json).map_or(Line::Other, Line::Message),
-            Err(_) => Line::NotJson,
+            Err(_) => TooDeep::find(&line).map_or(Line::NotJson, Line::TooDeep),
         },
     })
 }

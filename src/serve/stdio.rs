@@ -37,6 +37,7 @@ impl Incoming {
                 Line::End => return None,
                 Line::Blank => continue,
                 Line::NotJson => Fault::new(PARSE_ERROR, "this line is not JSON"),
+                Line::TooDeep(problem) => Fault::new(PARSE_ERROR, problem),
                 Line::Other => Fault::new(INVALID_REQUEST, "send one JSON-RPC object on each line"),
                 Line::TooLong => {
                     while self.line().await == Line::TooLong {}

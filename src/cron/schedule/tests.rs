@@ -93,6 +93,7 @@ fn a_refusal_gives_its_reason() {
         (&["2020-01-01T00:00", "today 9am", "0m"], "in the past"),
         (&["every 0m", "every 30s", "every 90s"], "whole number of minutes"),
         (&["99999999d", "every 99999999d", "9999-12-31T23:30Z"], "too far"),
+        (&["10000-01-01", "99999999999-01-01", "9999-12-31T23:30-05:00"], "too far"),
         (&["1,".repeat(300).as_str()], "at most"),
     ] {
         for text in texts {

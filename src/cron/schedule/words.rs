@@ -15,9 +15,7 @@ pub(super) fn read(text: &str, now: Timestamp, zone: Zone) -> Option<Result<Kind
     let words: Vec<&str> = lower.split(' ').filter(|word| !matches!(*word, "once" | "at" | "on")).collect();
     let time = match words.as_slice() {
         ["every", rest @ ..] => return repeating(rest),
-        [date, ..] if date.split_once('-').is_some_and(|(year, _)| year.len() == 4 && is_number(year)) => {
-            iso_time(&words.join(" ").to_uppercase(), zone)
-        }
+        [date, ..] if year_of(date).is_some() => iso_time(&words.join(" ").to_uppercase(), zone),
         words => match span(words.strip_prefix(&["in"]).unwrap_or(words)) {
             Some(span) => {
                 let time = now.checked_add_signed(span).filter(|time| time.year() <= LAST_YEAR);
@@ -35,6 +33,9 @@ pub(super) fn read(text: &str, now: Timestamp, zone: Zone) -> Option<Result<Kind
 }
 
 pub(super) fn iso_time(text: &str, zone: Zone) -> Result<Timestamp, ScheduleError> {
+    if year_of(text).is_some_and(|year| year.trim_start_matches('0').len() > 4) {
+        return Err(ScheduleError::TooFar);
+    }
     let joined = text.replacen([' ', 't'], "T", 1);
     let read = |layout: &str| {
         let with_offset = DateTime::parse_from_str(&joined, &format!("{layout}%#z"));
@@ -43,8 +44,16 @@ pub(super) fn iso_time(text: &str, zone: Zone) -> Result<Timestamp, ScheduleErro
     };
     let midnight = || zone.first_reached(text.parse::<NaiveDate>().ok()?.into());
     let time = read("%Y-%m-%dT%H:%M:%S%.f").or_else(|| read("%Y-%m-%dT%H:%M")).or_else(midnight);
-    time.filter(|time| (1..=LAST_YEAR).contains(&time.year()))
-        .ok_or_else(|| ScheduleError::BadDate(text.to_owned()))
+    match time.filter(|time| time.year() >= 1) {
+        Some(time) if time.year() > LAST_YEAR => Err(ScheduleError::TooFar),
+        Some(time) => Ok(time),
+        None => Err(ScheduleError::BadDate(text.to_owned())),
+    }
+}
+
+/// The digits with which an ISO date begins.
+fn year_of(date: &str) -> Option<&str> {
+    date.split_once('-').map(|(year, _)| year).filter(|year| year.len() >= 4 && is_number(year))
 }
 
 fn is_number(text: &str) -> bool {

@@ -84,7 +84,11 @@ impl<'a> Link<'a> {
                         updated(&params["update"])?;
                     }
                 }
-                Line::Message(Message::Response { .. }) | Line::Blank | Line::NotJson | Line::Other => {
+                Line::Message(Message::Response { .. })
+                | Line::Blank
+                | Line::NotJson
+                | Line::TooDeep(_)
+                | Line::Other => {
                     self.stray_lines += 1;
                     if self.stray_lines > MOST_STRAY_LINES {
                         return Err(self.agent.unusable("does not speak ACP"));

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::ApiError;
+use crate::domain::TooDeep;
 
 /// Takes any `Content-Type`, since `curl -d` sends a form's.
 pub(crate) struct Json<T>(pub(crate) T);
@@ -33,13 +34,16 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for MaybeJson<T> {
         let body = Bytes::from_request(request, state).await.map_err(|refusal| match refusal.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
                 let problem = "A body may have 10 MB for the API, and 1 MiB on the dashboard's own routes. Send less at once.";
-ApiError::new(status, "body_too_large", problem)
+                ApiError::new(status, "body_too_large", problem)
             }
             _ => ApiError::bad_request(refusal.body_text()),
         })?;
         let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let parsed = (!text.trim_ascii().is_empty()).then(|| axum::Json::<T>::from_bytes(text)).transpose();
-        let parsed = parsed.map_err(|refusal| ApiError::bad_request(refusal.body_text()))?;
+        let parsed = parsed.map_err(|refusal| match TooDeep::find(text) {
+            Some(problem) => ApiError::bad_request(format!("{problem}.")),
+            None => ApiError::bad_request(refusal.body_text()),
+        })?;
         Ok(Self(parsed.map(|json| json.0)))
     }
 }

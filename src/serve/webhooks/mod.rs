@@ -26,7 +26,7 @@ pub(crate) use signature::sign;
 
 use crate::agent::Workshop;
 use crate::config::Secrets;
-use crate::domain::{Envelope, Errand, Letter, Parcel, Role, Scope, Source, Speaker, Target, text};
+use crate::domain::{Envelope, Errand, Letter, Parcel, Role, Scope, Source, Speaker, Target, TooDeep, text};
 use crate::gateway::Directory;
 use crate::knowledge::skills::Skills;
 use crate::store::{Started, Store, WebhookWork};
@@ -91,8 +91,10 @@ impl Webhooks {
             }
             None => {}
         }
-        let payload = Payload::read(head, body)
-            .map_err(|error| Refusal::Malformed(format!("the body is neither JSON nor a form: {error}")))?;
+        let payload = Payload::read(head, body).map_err(|error| match TooDeep::find(body) {
+            Some(problem) => Refusal::Malformed(problem.to_string()),
+            None => Refusal::Malformed(format!("the body is neither JSON nor a form: {error}")),
+        })?;
         let delivery = DELIVERY_HEADERS.iter().find_map(|name| header(head, name));
         let delivery = delivery.map(|id| text::shorten(id, 400));
         let answer = |code: StatusCode, status: &str| {
