@@ -20,27 +20,47 @@ pub(super) enum Content {
     Text(String),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unread {
+    #[error(
+        "I found no clipboard to read. That takes wl-paste, xclip, xsel or pbpaste on this machine; \
+         /image attaches a file."
+    )]
+    NoProgram,
+    #[error("The clipboard did not answer in {} s. Try again; /image attaches a file.", PATIENCE.as_secs())]
+    Slow,
+    #[error("The clipboard holds more than {} MiB. Save it as a file; /image attaches that.", LARGEST >> 20)]
+    TooLarge,
+}
+
 /// Whether some program took it.
 pub(super) async fn copy(text: &str) -> bool {
-    first(&COPIERS, Some(text)).await.is_some()
+    first(&COPIERS, Some(text)).await.is_ok()
 }
 
-pub(super) async fn paste() -> Option<Content> {
-    match first(&IMAGE_READERS, None).await.filter(|bytes| bytes.starts_with(b"\x89PNG")) {
-        Some(image) => Some(Content::Png(image)),
-        None => String::from_utf8(first(&TEXT_READERS, None).await?).ok().map(Content::Text),
-    }
-}
-
-async fn first(programs: &[&str], input: Option<&str>) -> Option<Vec<u8>> {
-    for program in programs {
-        if let Some(output) = tokio::time::timeout(PATIENCE, run(program, input)).await.ok()? {
-            return Some(output);
+pub(super) async fn paste() -> Result<Content, Unread> {
+    match first(&IMAGE_READERS, None).await {
+        Ok(image) if image.starts_with(b"\x89PNG") => Ok(Content::Png(image)),
+        Err(Unread::TooLarge) => Err(Unread::TooLarge),
+        Ok(_) | Err(Unread::NoProgram | Unread::Slow) => {
+            let text = String::from_utf8(first(&TEXT_READERS, None).await?);
+            text.map(Content::Text).map_err(|_| Unread::NoProgram)
         }
     }
-    None
 }
 
+async fn first(programs: &[&str], input: Option<&str>) -> Result<Vec<u8>, Unread> {
+    for program in programs {
+        match tokio::time::timeout(PATIENCE, run(program, input)).await.map_err(|_| Unread::Slow)? {
+            Some(output) if output.len() as u64 > LARGEST => return Err(Unread::TooLarge),
+            Some(output) => return Ok(output),
+            None => {}
+        }
+    }
+    Err(Unread::NoProgram)
+}
+
+/// A program that prints too much is ended after the first byte past the limit.
 async fn run(program: &str, input: Option<&str>) -> Option<Vec<u8>> {
     let mut words = program.split(' ');
     // A copier stays behind to serve the text, and would hold a pipe from it open.
@@ -60,7 +80,7 @@ async fn run(program: &str, input: Option<&str>) -> Option<Vec<u8>> {
         pipe.write_all(text.as_bytes()).await.ok()?;
     }
     if let Some(pipe) = child.stdout.take() {
-        pipe.take(LARGEST).read_to_end(&mut output).await.ok()?;
+        pipe.take(LARGEST + 1).read_to_end(&mut output).await.ok()?;
     }
-    (child.wait().await.ok()?.success() && (output.len() as u64) < LARGEST).then_some(output)
+    (output.len() as u64 > LARGEST || child.wait().await.ok()?.success()).then_some(output)
 }

@@ -154,18 +154,11 @@ pub(super) async fn interpret(talk: &mut Talk, line: &str) -> Result<Effect, Com
         ),
         ("sessions" | "resume", "") => Effect::Pick(conversations(talk)?),
         ("copy", _) => copy(talk, arguments).await?,
-        ("paste", _) => match clipboard::paste().await {
-            Some(clipboard::Content::Text(words)) => Effect::Insert(words),
-            Some(clipboard::Content::Png(image)) => {
+        ("paste", _) => match clipboard::paste().await? {
+            clipboard::Content::Text(words) => Effect::Insert(words),
+            clipboard::Content::Png(image) => {
                 talk.attach_content("clipboard.png", std::io::Cursor::new(image)).await?;
                 show("The image goes with your next message.")
-            }
-            None => {
-                return Err(
-                    "I found no clipboard to read. That takes wl-paste, xclip, xsel or pbpaste on this \
-                    machine; /image attaches a file."
-                        .into(),
-                );
             }
         },
         ("image", "") => return Err("Send /image and then a path.".into()),
