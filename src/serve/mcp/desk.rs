@@ -114,7 +114,9 @@ impl Desk {
             json!({"target": chat.address.to_string(), "platform": chat.address.platform,
                    "name": self.name(chat.name.as_deref()), "home": chat.is_home})
         });
-        Ok(counted("channels", shown))
+        let mut page = counted("channels", shown);
+        page["left_out"] = chats.len().saturating_sub(MOST_CHANNELS).into();
+        Ok(page)
     }
 
     /// Runs `petasos send`, since delivering without a gateway takes a process that has no other work.
