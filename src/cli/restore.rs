@@ -24,6 +24,8 @@ use crate::store::Store;
 
 /// The archive's reader holds an entry's name and attributes in memory.
 const LARGEST_HEADER: usize = 1 << 20;
+/// An entry's content is padded to whole blocks.
+const BLOCK: usize = 512;
 const UNPACKING: &str = "restoring-";
 
 #[derive(Args)]
@@ -98,12 +100,16 @@ fn unpack(source: impl Read, into: &Path) -> io::Result<usize> {
     if !matches!(entries.next(), Some(Ok(first)) if *first.path_bytes() == *MARK.as_bytes()) {
         return Err(io::Error::other("it is not a file made by `petasos backup`"));
     }
+    // The mark holds a version, which fits one block.
+    room.set(BLOCK + LARGEST_HEADER);
     let (mut files, mut links, mut folders) = (0, Vec::new(), BTreeSet::from([into.to_owned()]));
     let mut private = DirBuilder::new();
     private.recursive(true).mode(0o700);
     for entry in entries {
         let mut entry = entry.map_err(damaged)?;
-        room.set(LARGEST_HEADER.saturating_add(entry.size() as usize));
+        room.set(
+            (entry.size() as usize).div_ceil(BLOCK).saturating_mul(BLOCK).saturating_add(LARGEST_HEADER),
+        );
         let name = entry.path()?.into_owned();
         let path = into.join(allowed(&name).map_err(about(&name))?);
         let kind = entry.header().entry_type();
