@@ -86,17 +86,20 @@ mod tests {
             fs::write(path(name), "").unwrap();
         }
         std::os::unix::fs::symlink(path("outside"), path("home/scopes/a/workspace/.tool-output")).unwrap();
-        let sweep = |days: i64, settings: &str| {
+        let sweep = |age: TimeDelta, settings: &str| {
             let yaml = format!("terminal: {{cwd: {}}}\n{settings}", path("notes").display());
             let config = Config::from_texts(&Home::at(path("home")), &yaml, "").unwrap();
-            Retention::from_config(&config).sweep(Utc::now() + TimeDelta::days(days))
+            Retention::from_config(&config).sweep(Utc::now() + age)
         };
+        let short_of = |days| TimeDelta::days(days) - TimeDelta::minutes(10);
+        let past = |days| TimeDelta::days(days) + TimeDelta::seconds(1);
 
-        assert_eq!(sweep(6, ""), 0);
-        assert_eq!(sweep(8, ""), outputs.len());
-        assert_eq!(sweep(31, "retention: {attachment_days: 0}"), 0);
+        assert_eq!(sweep(short_of(7), ""), 0);
+        assert_eq!(sweep(past(7), ""), outputs.len());
+        assert_eq!(sweep(short_of(30), ""), 0);
+        assert_eq!(sweep(past(30), "retention: {attachment_days: 0}"), 0);
         assert!(attachments.iter().all(|name| path(name).exists()));
-        assert_eq!(sweep(31, ""), attachments.len());
+        assert_eq!(sweep(past(30), ""), attachments.len());
         assert!(kept.iter().all(|name| path(name).exists()));
     }
 }

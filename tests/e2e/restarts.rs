@@ -96,7 +96,7 @@ async fn a_turn_that_dies_again_and_again_is_parked_with_a_word() {
     };
 
     notice.has("/retry");
-    assert!(world.model.calls() > 3, "it deserves three tries, and one alone");
+    assert_eq!(world.model.calls(), 4, "it deserves three tries, and one alone");
     assert_eq!(world.exit_reasons().await, ["parked"]);
     attempt.release();
     ada.asks("Hello").await.has("Welcome back.");

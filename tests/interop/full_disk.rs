@@ -109,3 +109,25 @@ async fn a_start_on_a_full_disk_waits_for_room() {
     hears_all(&ada, &["echo: Waiting", "has room again"]).await;
     eventually("health", async || (world.cli(&["health"]).await.success() == "ok\n").then_some(())).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a small file system"]
+async fn a_restore_may_fill_the_disk_and_no_more() {
+    let disk = TempDir::new_in(super::from_script("INTEROP_SMALL_DISK")).unwrap();
+    let mut world = World::stopped().await;
+    for file in [".env", "config.yaml"] {
+        fs::remove_file(world.home.path(file)).unwrap();
+    }
+    let room = rustix::fs::statvfs(disk.path()).unwrap();
+    // The home's lock takes one block.
+    let free = (room.f_bavail - 1) * room.f_frsize;
+    for (name, size) in [("too-large", free + 1), ("fitting", free)] {
+        File::create(world.home.path("film")).unwrap().set_len(size).unwrap();
+        world.cli(&["backup", "-o", name]).await.success();
+    }
+
+    world.daemon.env.insert("PETASOS_HOME", disk.path().into());
+    world.cli(&["restore", "too-large"]).await.exits(1).has("no room").has("The home is as it was");
+    world.cli(&["restore", "fitting"]).await.success();
+    assert_eq!(disk.path().join("film").metadata().unwrap().len(), free);
+}

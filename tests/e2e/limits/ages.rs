@@ -6,7 +6,7 @@ use chrono::{TimeDelta, Utc};
 use ring::hmac;
 
 use super::{copy_rows, count, edge, run};
-use crate::harness::{ADA, BOB, Fault, Words, World, eventually};
+use crate::harness::{ADA, BOB, EVE, Fault, Words, World, eventually};
 
 /// Ten minutes short of so many days ago, and just past them, as the store writes times.
 fn around(days: i64) -> [i64; 2] {
@@ -106,17 +106,33 @@ async fn locks_that_another_process_holds() {
 }
 
 #[tokio::test]
-async fn tries_to_deliver() {
-    // A wait that the platform asks for counts as soon as it begins.
-    edge(0, "waiting", "parked", async |failures| {
-        let world = World::start().await;
-        world.telegram.inject(Fault::SERVER_ERROR.on("sendMessage").times(failures));
-        world.telegram.inject(Fault::RateLimit(86_400).on("sendMessage"));
-        world.telegram.dm(ADA).says("Hello");
-        let asked_to_wait =
-            "SELECT count(*) FROM outbox WHERE error IS NOT NULL AND error NOT LIKE '%Internal%'";
-        eventually("the wait", async || (count(&world, asked_to_wait) > 0).then_some(())).await;
-        run(&world, &["outbox", "list", "--json"]).await
+async fn pairing_requests_and_their_codes() {
+    let mut world = World::stopped().await;
+    world.home.set_env("TELEGRAM_ALLOWED_USERS", "");
+    world.daemon.start().await;
+    let eve = world.telegram.dm(EVE);
+    let backdate = |minutes: usize| {
+        let time = (Utc::now() - TimeDelta::minutes(minutes as i64)).timestamp_millis();
+        world.home.database().execute("UPDATE pairings SET requested_at = ?", [time]).unwrap();
+    };
+    let code_of = |user: i64| -> String {
+        let query = "SELECT code FROM pairings WHERE user_id = '' || ?";
+        world.home.database().query_row(query, [user], |row| row.get(0)).unwrap()
+    };
+    eve.asks("Let me in").await.has("pairing code");
+    let first = code_of(EVE.id);
+
+    backdate(9);
+    eve.says("Please");
+    world.telegram.dm(BOB).asks("Me too").await.has("pairing code");
+    assert_eq!((code_of(EVE.id), eve.screen().len()), (first.clone(), 1));
+    backdate(10);
+    eve.asks("Please").await.has("pairing code").lacks(&first);
+
+    edge(59, "exit 0", "exit 1*codes last an hour", async |minutes| {
+        backdate(minutes);
+        let user = if minutes == 59 { EVE } else { BOB };
+        run(&world, &["pairing", "approve", "telegram", &code_of(user.id)]).await
     })
     .await;
 }

@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use tar::EntryType;
 
 use super::{MIB, edge, letters, numbered, padded, run, write};
 use crate::harness::{Words, World, serve};
@@ -59,37 +60,59 @@ async fn the_depth_of_a_backup() {
     .await;
 }
 
-/// The error of a restore whose entry has this header, and 2 MiB of content.
-async fn restore(mut header: tar::Header) -> String {
+type Packer = tar::Builder<GzEncoder<Vec<u8>>>;
+
+/// Restores a backup that holds what `pack` adds.
+async fn restore(pack: impl FnOnce(&mut Packer)) -> String {
     let world = World::stopped().await;
-    header.set_cksum();
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     let file = world.daemon.current_folder().join("good.tar.gz");
     world.cli(&["backup", "-o", "good.tar.gz"]).await.success();
     let mut good = tar::Archive::new(flate2::read::GzDecoder::new(File::open(file).unwrap()));
     let mark = good.entries().unwrap().next().unwrap().unwrap();
     archive.append(&mark.header().clone(), mark).unwrap();
-    archive.append(&header, std::io::repeat(b'q').take(2 * MIB as u64)).unwrap();
-    write(&world, "bad.tar.gz", archive.into_inner().unwrap().finish().unwrap());
+    pack(&mut archive);
+    write(&world, "made.tar.gz", archive.into_inner().unwrap().finish().unwrap());
 
-    world.cli(&["restore", "bad.tar.gz", "--force"]).await.exits(1)
+    run(&world, &["restore", "made.tar.gz", "--force"]).await
+}
+
+/// An entry that claims this size, and has at most 2 MiB of it.
+fn append(archive: &mut Packer, kind: EntryType, name: &str, size: u64) {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(0o600);
+    header.set_mtime(0);
+    header.set_size(size);
+    archive.append_data(&mut header, name, std::io::repeat(b'q').take(size.min(2 * MIB as u64))).unwrap();
+}
+
+#[tokio::test]
+async fn the_header_of_an_entry_in_a_backup() {
+    edge(MIB, "exit 0*Restored 2 files", "exit 1*over 1 MiB*The home is as it was", async |n| {
+        // The extension and its entry have a block each. The record adds 7 digits, its key and 3 signs.
+        let comment = letters(n - 2 * 512 - 7 - "comment".len() - 3);
+        restore(|archive| {
+            for name in ["first", "second"] {
+                archive.append_pax_extensions([("comment", comment.as_bytes())]).unwrap();
+                append(archive, EntryType::Regular, name, 3);
+            }
+        })
+        .await
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn a_restore_does_not_unpack_an_endless_name() {
-    let mut header = tar::Header::new_gnu();
-    header.set_entry_type(tar::EntryType::GNULongName);
-    header.set_size(2 * MIB as u64);
-    restore(header).await.has("1 MiB").has("The home is as it was");
+    let said = restore(|archive| append(archive, EntryType::GNULongName, "name", 2 * MIB as u64)).await;
+    said.has("exit 1").has("1 MiB").has("The home is as it was");
 }
 
 #[tokio::test]
 async fn a_restore_that_no_disk_can_hold() {
-    let mut header = tar::Header::new_gnu();
-    header.set_path("workspace/film").unwrap();
-    header.set_mode(0o600);
-    header.set_size(1 << 60);
-    restore(header).await.has("no room").has("The home is as it was");
+    let said = restore(|archive| append(archive, EntryType::Regular, "workspace/film", 1 << 60)).await;
+    said.has("exit 1").has("no room").has("The home is as it was");
 }
 
 /// Installs `tea` from a hub whose index has this size.

@@ -1,9 +1,12 @@
 //! What a person can send and get in a chat.
 
-use serde_json::json;
+mod at_once;
+mod setbacks;
+
+use serde_json::{Value, json};
 
 use super::{MIB, afresh, edge, letters, numbered};
-use crate::harness::{ADA, BOB, EVE, Person, Reply, Words, World};
+use crate::harness::{ADA, BOB, Discord, EVE, Person, Platform as _, Reply, Words, World};
 
 pub fn png(size: usize) -> Vec<u8> {
     let mut bytes = b"\x89PNG\r\n\x1a\n".to_vec();
@@ -142,6 +145,25 @@ async fn talk_around_a_mention() {
 }
 
 #[tokio::test]
+async fn the_size_of_that_talk() {
+    let world = World::start().await;
+    let (ada, bob) = (world.telegram.group(ADA), world.telegram.group(BOB));
+    world.model.otherwise(|_| Reply::say("Read."));
+    let given = async |remarks: &[String]| {
+        remarks.iter().for_each(|remark| _ = bob.says(remark));
+        ada.asks("@pbot well?").await;
+        world.model.last_request().texts("user").pop().unwrap()
+    };
+
+    edge(4000, "qz", "q…", async |n| given(&[letters(n - 1) + "z"]).await).await;
+    for (size, has_oldest) in [(8000, true), (8001, false)] {
+        let message = given(&["Oldest".into(), letters(3999), letters(size - 3999 - "Oldest".len())]).await;
+        assert_eq!(message.contains("Oldest"), has_oldest);
+        assert_eq!(message.matches('q').count(), size - "Oldest".len());
+    }
+}
+
+#[tokio::test]
 async fn messages_that_wait() {
     let world = World::start_with(json!({"display.busy_input_mode": "queue"})).await;
     let ada = world.telegram.dm(ADA);
@@ -207,10 +229,21 @@ async fn the_command_menu() {
             .write(&format!("skills/tea{n}/SKILL.md"), format!("---\ndescription: Tea.\n---\nBoil pot {n}."));
     }
     world.model.otherwise(|_| Reply::say("Read."));
-    world.daemon.start().await;
+    let discord = Discord::join(&mut world).await;
+    world.connect().await;
     let menu = world.telegram.menu().await;
-    assert_eq!(menu.len(), 60);
+    assert_eq!((menu.len(), discord.menu().await.len()), (60, 60));
     let unlisted = (0..61).find(|n| !menu.contains(&format!("tea{n}"))).unwrap();
     world.telegram.dm(ADA).asks(&format!("/tea{unlisted}")).await.has("Read.");
     world.model.last_request().has(&format!("Boil pot {unlisted}."));
+}
+
+#[tokio::test]
+async fn the_commands_in_slacks_manifest() {
+    let world = World::stopped().await;
+    (0..26).for_each(|n| world.home.set(&format!("quick_commands.tea{n}.command"), "true"));
+    let manifest: Value = serde_json::from_str(&world.cli(&["slack", "manifest"]).await.success()).unwrap();
+    let commands = manifest["features"]["slash_commands"].as_array().unwrap();
+    // The first takes the name of any other.
+    assert_eq!((commands.len(), &commands[0]["command"]), (25, &json!("/petasos")));
 }

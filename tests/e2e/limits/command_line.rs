@@ -1,9 +1,12 @@
 //! Arguments and input of the subcommands.
 
+mod pasting;
+
 use std::fs::File;
+use std::time::Duration;
 
 use super::{KIB, MIB, edge, letters, nested, numbered, padded, run, write};
-use crate::harness::{ADA, Reply, World, in_time};
+use crate::harness::{ADA, Reply, Words, World, in_time};
 
 #[tokio::test]
 async fn arguments() {
@@ -19,7 +22,7 @@ async fn arguments() {
             numbered(n, |n| format!("s{n}")).join(",")
         }),
         ("cron next _", 400, "at most 400 characters", |n| format!("every{}2h", " ".repeat(n - 7))),
-        ("cron next _", 9999, "exit 2", |n| format!("{n}-01-01T00:00:00")),
+        ("cron next _", 9999, "exit 2*last year is 9999", |n| format!("{n}-01-01T00:00:00")),
         ("cron next 30m -n _", 100_000, "exit 2*100000", number),
         ("usage --days _", 3660, "exit 2*3660", number),
         ("sessions search tide --limit _", 10_000, "exit 2*10000", number),
@@ -173,4 +176,63 @@ async fn the_history_of_the_terminal_chat() {
         let history = world.home.read("chat_history");
         assert_eq!((history.lines().count(), history.lines().next()), (kept, Some(oldest)));
     }
+}
+
+#[tokio::test]
+async fn prompts_in_a_row_that_the_provider_fails() {
+    let world = World::stopped().await;
+    world.home.set("agent.api_max_retries", 1);
+    world.model.otherwise(|request| match request.said() == ["Fail"] {
+        true => Reply::error(503, "Down"),
+        false => Reply::echo(request),
+    });
+    // A prompt that works begins the count anew.
+    edge(4, "Completed 2 of 10", "5 prompts in a row*Completed 1 of 11", async |n| {
+        let prompts = [vec!["Fail"; 4], vec!["Work"], vec!["Fail"; n], vec!["Work"]].concat();
+        let lines = prompts.iter().map(|prompt| format!("{{\"prompt\": \"{prompt}\"}}\n"));
+        write(&world, "in.jsonl", lines.collect::<String>());
+        run(&world, &["batch", "in.jsonl", "-j", "1", "-o", &format!("out-{n}")]).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn log_files() {
+    let mut world = World::start().await;
+    world.daemon.stop().await;
+    let first_line = world.home.read("logs/gateway.log").find('\n').unwrap() + 1;
+
+    for (size, rotated) in [(5 * MIB, 5 * MIB), (5 * MIB + 1, 5 * MIB + 1 - first_line)] {
+        (1..=3).for_each(|age| world.home.write(&format!("logs/gateway.log.{age}"), format!("Age {age}")));
+        File::create(world.home.path("logs/gateway.log"))
+            .unwrap()
+            .set_len((size - first_line) as u64)
+            .unwrap();
+        world.daemon.start().await;
+        world.daemon.stop().await;
+
+        assert_eq!(world.home.read("logs/gateway.log.1").len(), rotated);
+        assert_eq!([2, 3].map(|age| world.home.read(&format!("logs/gateway.log.{age}"))), ["Age 1", "Age 2"]);
+        assert!(!world.home.path("logs/gateway.log.4").exists());
+    }
+}
+
+#[tokio::test]
+#[ignore = "waits 15 minutes"]
+async fn the_wait_for_the_owners_code() {
+    let mut worlds = [World::stopped().await, World::stopped().await];
+    for world in &mut worlds {
+        world.home.set_env("TELEGRAM_ALLOWED_USERS", "");
+        world.daemon.spawn(&["gateway", "setup", "--pair"]);
+        world.daemon.logs("Waiting for it").await;
+    }
+    let [answered, unanswered] = &mut worlds;
+    tokio::time::sleep(Duration::from_secs(15 * 60 - 20)).await;
+
+    let log = answered.daemon.log();
+    let code = log.split_once("private chat: ").unwrap().1.lines().next().unwrap();
+    answered.telegram.dm(ADA).asks(code).await.has("owner");
+    assert_eq!(answered.daemon.ended().await.code(), Some(0));
+    assert_eq!(unanswered.daemon.ended().await.code(), Some(1));
+    unanswered.daemon.log().has("did not arrive in 15 minutes").has("for a new one");
 }

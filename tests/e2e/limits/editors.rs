@@ -1,5 +1,7 @@
 //! What an editor can send to `petasos acp`.
 
+mod mcp_serve;
+
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -48,7 +50,7 @@ async fn one_message() {
         prompt(&world, &editor, vec![file.clone(); n]).await
     })
     .await;
-    edge(127, "protocolVersion", "-32700", async |n| {
+    edge(127, "protocolVersion", "-32700*127 levels", async |n| {
         line(&editor, format!(r#","a":{}"#, nested(n - 1))).await
     })
     .await;

@@ -1,5 +1,9 @@
 //! The ports of the API, the dashboard and webhooks.
 
+mod api;
+mod dashboard;
+mod templates;
+
 use std::time::Duration;
 
 use ring::hmac;
@@ -8,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{KIB, MIB, copy_rows, count, edge, letters, nested, numbered, padded};
+use super::{KIB, MIB, count, edge, letters, nested, numbered, padded};
 use crate::harness::{ADA, Fault, Reply, Words, World, eventually, in_time};
 
 const KEY: &str = "sixteen-letters!";
@@ -56,8 +60,8 @@ async fn api() -> (World, Port) {
 async fn webhooks(mut extra: Value) -> (World, Port) {
     let mut world = World::stopped().await;
     (extra["port"], extra["secret"]) = (0.into(), KEY.into());
-    extra["routes"] =
-        json!({"ci": {"prompt": "{a}"}, "news": {"deliver": "telegram:7101", "deliver_only": true}});
+    extra["routes"]["ci"] = json!({"prompt": "{a}"});
+    extra["routes"]["news"] = json!({"deliver": "telegram:7101", "deliver_only": true});
     world.home.set("platforms.webhook", json!({"enabled": true, "extra": extra}));
     world.daemon.start().await;
     let port = Port::logged(&world, "for webhooks on ", format!("X-Gitlab-Token: {KEY}")).await;
@@ -84,7 +88,9 @@ async fn a_request_to_the_api() {
         (10_000, " 400 *more than 10000 messages", |n| {
             json!({"messages": vec![json!({"role": "user", "content": "Hi"}); n]}).to_string()
         }),
-        (127, " 400 *recursion limit", |n| format!(r#"{{"a": {}, {}"#, nested(n - 1), &says("Hello")[1..])),
+        (127, " 400 *127 levels*flatter", |n| {
+            format!(r#"{{"a": {}, {}"#, nested(n - 1), &says("Hello")[1..])
+        }),
     ];
     for (limit, refusal, body) in bodies {
         edge(limit, "Read.", refusal, async |n| api.ask(CHAT, "", &body(n)).await).await;
@@ -178,7 +184,7 @@ async fn a_webhook() {
     const ROUTE: &str = "POST /webhooks/ci";
     let (world, port) = webhooks(json!({})).await;
 
-    edge(127, " 202 ", " 400 *recursion limit", async |n| port.ask(ROUTE, "", &nested(n)).await).await;
+    edge(127, " 202 ", " 400 *127 levels*flatter", async |n| port.ask(ROUTE, "", &nested(n)).await).await;
     edge(16_000, "qq", "q…", async |n| {
         let mark = format!("Size {n} ");
         port.ask(ROUTE, "", &json!({"a": padded(&mark, n)}).to_string()).await;
@@ -258,47 +264,4 @@ async fn how_long_a_repeated_webhook_is_known() {
     })
     .await;
     assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 2);
-}
-
-#[tokio::test]
-async fn a_page_of_the_api() {
-    let (world, api) = api().await;
-    api.ask("POST /v1/chat/completions", "X-Hermes-Session-Id: long\r\n", &says("Hello")).await.has("Read.");
-    let session: String =
-        world.home.database().query_row("SELECT id FROM sessions", [], |row| row.get(0)).unwrap();
-    let messages = "INSERT INTO messages (session_id, role, text, created_at) SELECT id, 'user', n, 0 FROM sessions, copies";
-    copy_rows(&world, 1000, messages);
-    for _ in 0..200 {
-        api.ask("POST /api/sessions", "", "{}").await.has(" 201 ");
-    }
-    world.cli(&["cron", "create", "every 2h", "Rest"]).await.success();
-    let jobs = "INSERT INTO jobs (id, scope, creator, plan, state, zone, runs_begun, created_at, state_since)
-        SELECT n, scope, creator, plan, 'paused', zone, 0, 0, 0 FROM jobs, copies";
-    copy_rows(&world, 1000, jobs);
-
-    for (path, list, limit) in [
-        ("sessions?".to_owned(), "data", 200),
-        (format!("sessions/{session}/messages?"), "data", 1000),
-        ("jobs?include_disabled=1&".to_owned(), "jobs", 1000),
-    ] {
-        for asked in [limit, limit + 1] {
-            let answer = api.ask(&format!("GET /api/{path}limit={asked}"), "", "").await;
-            let page: Value =
-                serde_json::from_str(answer.has(" 200 ").split_once("\r\n\r\n").unwrap().1).unwrap();
-            assert_eq!(page[list].as_array().unwrap().len(), limit, "{path}");
-        }
-    }
-}
-
-#[tokio::test]
-async fn a_page_of_trails() {
-    let world = World::start().await;
-    world.telegram.dm(ADA).chats("Hello").await;
-    let (browser, session) = (world.browser().await, world.sessions().await.remove(0));
-    edge(500, "status 200*Hello", "status 400*500", async |n| {
-        let page =
-            browser.get(&format!("/api/sessions/{}/trails?limit={n}", session["id"].as_str().unwrap())).await;
-        format!("status {}: {}", page.status, page.body)
-    })
-    .await;
 }

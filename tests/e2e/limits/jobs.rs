@@ -1,9 +1,10 @@
 //! Scheduled jobs and the heartbeat.
 
+use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
-use super::{KIB, edge, letters, run};
-use crate::harness::{BOB, Reply, Words, World, eventually};
+use super::{KIB, copy_rows, count, edge, letters, numbered, run};
+use crate::harness::{ADA, BOB, Reply, Words, World, eventually};
 
 #[tokio::test]
 async fn a_members_jobs() {
@@ -85,4 +86,61 @@ async fn another_jobs_output() {
         world.model.last_request().said().concat()
     })
     .await;
+}
+
+#[tokio::test]
+async fn jobs_at_once() {
+    let mut world = World::stopped().await;
+    world.cli(&["cron", "create", "every 1d", "Rest", "--deliver", "local"]).await.success();
+    let jobs = "INSERT INTO jobs (id, scope, creator, plan, state, zone, runs_begun, created_at, state_since)
+        SELECT n, scope, creator, plan, state, zone, 0, 0, 0 FROM jobs, copies";
+    copy_rows(&world, 32, jobs);
+    world.home.database().execute("UPDATE jobs SET next_run_at = unixepoch() * 1000", []).unwrap();
+    let holds = numbered(32, |_| world.model.will_hold(Reply::say("Done.")));
+    world.daemon.start().await;
+    for hold in &holds {
+        hold.reached().await;
+    }
+
+    world.telegram.dm(ADA).chats("Turns go on").await;
+    assert_eq!((count(&world, "SELECT count(*) FROM job_runs"), world.model.calls()), (33, 33));
+    holds[0].release();
+    let ended = || count(&world, "SELECT count(*) FROM job_runs WHERE status = 'ok'");
+    eventually("the last job's end", async || (ended() == 2).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_late_run() {
+    let mut world = World::stopped().await;
+    for minutes in [110, 120] {
+        let name = minutes.to_string();
+        world.cli(&["cron", "create", "every 1d", "Rest", "--name", &name]).await.success();
+        let slot = (Utc::now() - TimeDelta::minutes(minutes)).timestamp_millis() - 1;
+        let backdate = "UPDATE jobs SET next_run_at = ? WHERE next_run_at > unixepoch() * 1000";
+        world.home.database().execute(backdate, [slot]).unwrap();
+    }
+    world.daemon.start().await;
+    let ended = || count(&world, "SELECT count(*) FROM job_runs WHERE status != 'running'");
+    eventually("both records", async || (ended() == 2).then_some(())).await;
+
+    for job in world.cli(&["cron", "list", "--json"]).await.list() {
+        assert_eq!(job["last_status"], if job["name"] == "110" { "ok" } else { "missed" });
+    }
+    assert_eq!(world.model.calls(), 1);
+}
+
+#[tokio::test]
+async fn output_files() {
+    let world = World::stopped().await;
+    world.cli(&["cron", "create", "every 2h", "Rest", "--name", "rest"]).await.success();
+    let job = world.cli(&["cron", "list", "--json"]).await.list().remove(0);
+    let folder = format!("cron/output/{}", job["id"].as_str().unwrap());
+    let old = |n: usize| format!("{folder}/2020-01-01_00-00-{n:02}.md");
+    (0..49).for_each(|n| world.home.write(&old(n), "Rested."));
+
+    for has_oldest in [true, false] {
+        world.cli(&["cron", "run", "rest"]).await.success();
+        assert_eq!(world.home.path(&folder).read_dir().unwrap().count(), 50);
+        assert_eq!(world.home.path(&old(0)).exists(), has_oldest);
+    }
 }
