@@ -137,11 +137,7 @@ async fn history_and_signatures_are_cut_and_answers_are_kept() {
             "Tea & cake\nmenu (https://a.example)",
         ),
     ] {
-        email.deliver(&letter(
-            ADA,
-            &format!("In-Reply-To: <{ours}>\n{field}\nX-Case: {}\n", body.len()),
-            body,
-        ));
+        email.deliver(&letter(ADA, &format!("In-Reply-To: <{ours}>\n{field}\n"), body));
         ada.hears("Noted.").await;
         assert!(last_message(&world).ends_with(kept), "{body:?} became {:?}", last_message(&world));
     }
@@ -218,4 +214,37 @@ async fn old_mail_is_not_answered_and_a_renumbered_inbox_loses_nothing() {
     world.connect().await;
 
     assert_eq!((ada.next().await.text.as_str(), world.model.calls()), ("echo: Meanwhile", 2));
+}
+
+#[tokio::test]
+async fn mails_without_an_id_are_one_only_if_their_text_and_arrival_agree() {
+    let (world, email, ada) = connected().await;
+    let now = chrono::Utc::now();
+
+    for (text, seconds) in [("Door open", 0), ("Door shut", 0), ("Door open", 1)] {
+        email.deliver_at(&letter(ADA, "", text), now + chrono::TimeDelta::seconds(seconds));
+        ada.hears(text).await;
+    }
+    email.deliver_at(&letter(ADA, "", "Door shut"), now);
+
+    ada.chats("Next").await;
+    assert_eq!(world.model.calls(), 4);
+}
+
+#[tokio::test]
+async fn only_the_response_code_tells_a_busy_server_from_a_bad_password() {
+    let (world, email, _) = stopped().await;
+    let (busy, bad) = ("takes no login just now", "refused the login");
+    for (status, verdict) in [
+        ("NO [UNAVAILABLE] try later", busy),
+        ("NO [inuse] try later", busy),
+        ("NO [SERVERBUG] sorry", busy),
+        ("NO [AUTHENTICATIONFAILED] two more and you meet the [LIMIT]", bad),
+        ("NO UNAVAILABLE", bad),
+    ] {
+        email.heal();
+        email.inject(Fault::Error(400, status).on("LOGIN"));
+
+        world.cli(&["doctor"]).await.stdout.has(verdict);
+    }
 }

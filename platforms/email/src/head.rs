@@ -19,8 +19,9 @@ pub(crate) struct Parent {
 
 pub(crate) struct Head {
     pub(crate) sender: String,
-    /// The same for every copy of this mail.
+    /// The same for every copy of this mail. Without `has_id`, also for others with the same header.
     pub(crate) key: String,
+    pub(crate) has_id: bool,
     pub(crate) thread: ThreadId,
     pub(crate) is_reply: bool,
     /// It follows one of our answers, so the conversation already holds what it quotes.
@@ -47,7 +48,7 @@ impl Head {
             references.drain(1..=references.len() - MAX_REFERENCES);
         }
         let parent = Parent { subject: one_line(mail.subject().unwrap_or_default(), 500), references };
-        Self { sender, key, thread, is_reply, continues, parent }
+        Self { sender, key, has_id: own.is_some(), thread, is_reply, continues, parent }
     }
 
     pub(crate) fn is_forward(&self) -> bool {

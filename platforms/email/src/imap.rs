@@ -1,19 +1,19 @@
 //! One IMAP connection, with the inbox open for reading.
 //!
-//! Responses are read here, because the library's own FETCH takes a refusal or a closed connection
-//! for an empty result, and the cursor would then pass a mail that nobody has read. No error quotes
-//! the server, whose words can hold addresses.
+//! The library only parses. Its own FETCH takes a refusal or a closed connection for an empty result,
+//! and the cursor would then pass a mail that nobody has read; its LOGIN turns a refusal's code into
+//! prose. No error quotes the server, whose words can hold addresses.
 
 use std::fmt::Debug;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_imap::Client;
 use async_imap::error::Error;
 use async_imap::imap_proto::{
     AttributeValue, Capability, MailboxDatum, RequestId, Response, ResponseCode, Status,
 };
-use async_imap::{Client, Session};
 use chrono::{DateTime, Utc};
 use petasos_adapter::SendError;
 use petasos_adapter::http::{FILE_TIMEOUT, TIMEOUT};
@@ -21,7 +21,7 @@ use rustls::ClientConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
 use secrecy::ExposeSecret;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -33,12 +33,16 @@ use crate::server::{Security, Server};
 pub(crate) const MAX_HEADER: usize = 256 * 1024;
 /// Well within the 29 minutes that servers allow, so that a dead connection is noticed.
 const IDLE: Duration = Duration::from_secs(240);
+/// RFC 5530's response codes that say nothing against the password.
+const PASSING: [&str; 4] = ["UNAVAILABLE", "INUSE", "LIMIT", "SERVERBUG"];
 
 trait Wire: AsyncRead + AsyncWrite + Unpin + Debug + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Debug + Send> Wire for T {}
 
 pub(crate) struct Inbox {
-    session: Session<Box<dyn Wire>>,
+    client: Client<Box<dyn Wire>>,
+    /// How many were sent, which gives each its tag.
+    commands: u64,
     pub(crate) validity: u32,
     can_idle: bool,
     /// A mail was announced since the last wait.
@@ -56,8 +60,9 @@ pub(crate) struct Fetched {
 
 impl Inbox {
     pub(crate) async fn open(email: &Email) -> Result<Self, SendError> {
-        let session = within(TIMEOUT, log_in(email)).await?;
-        let mut inbox = Self { session, validity: 0, can_idle: false, has_news: false };
+        let client = within(TIMEOUT, connect(&email.imap)).await?;
+        let mut inbox = Self { client, commands: 0, validity: 0, can_idle: false, has_news: false };
+        inbox.log_in(&email.address, email.password.expose_secret()).await?;
         let (mut offers, mut validity) = (Vec::new(), None);
         let note_offers = |response: &Response<'_>| {
             if let Response::Capabilities(all) = response {
@@ -129,9 +134,27 @@ impl Inbox {
         Ok(())
     }
 
+    async fn log_in(&mut self, user: impl AsRef<str>, password: &str) -> Result<(), SendError> {
+        let refused = || {
+            let advice = "the IMAP server refused the login; check EMAIL_ADDRESS and EMAIL_PASSWORD";
+            SendError::Unauthorized(advice.to_owned())
+        };
+        let (user, password) = quoted(user.as_ref()).zip(quoted(password)).ok_or_else(refused)?;
+        let mut refusal = None;
+        let note_refusal = |response: &Response<'_>| {
+            if let Response::Done { status: Status::No, outcome, .. } = response {
+                let code = response_code(outcome.information.as_deref().unwrap_or_default());
+                let passes = PASSING.iter().any(|passing| passing.eq_ignore_ascii_case(code));
+                refusal = Some(if passes { trouble("takes no login just now") } else { refused() });
+            }
+        };
+        let outcome = self.run(&format!("LOGIN {user} {password}"), TIMEOUT, note_refusal).await;
+        outcome.map_err(|error| refusal.unwrap_or(error))
+    }
+
     async fn idle(&mut self) -> Result<(), SendError> {
         let begin = async {
-            let tag = self.session.run_command("IDLE").await.map_err(lost)?;
+            let tag = self.begin("IDLE").await?;
             while !self.next(&tag, |response| matches!(response, Response::Continue(_))).await? {}
             Ok(tag)
         };
@@ -144,7 +167,7 @@ impl Inbox {
         };
         timeout(IDLE, listen).await.unwrap_or(Ok(()))?;
         within(TIMEOUT, async {
-            self.session.run_command_untagged("DONE").await.map_err(lost)?;
+            self.write("DONE").await?;
             self.finish(&tag, |_| {}).await
         })
         .await
@@ -177,10 +200,23 @@ impl Inbox {
         each: impl FnMut(&Response<'_>),
     ) -> Result<(), SendError> {
         within(limit, async {
-            let tag = self.session.run_command(command).await.map_err(lost)?;
+            let tag = self.begin(command).await?;
             self.finish(&tag, each).await
         })
         .await
+    }
+
+    async fn begin(&mut self, command: &str) -> Result<RequestId, SendError> {
+        self.commands += 1;
+        let tag = format!("P{}", self.commands);
+        self.write(&format!("{tag} {command}")).await?;
+        Ok(RequestId(tag))
+    }
+
+    async fn write(&mut self, line: &str) -> Result<(), SendError> {
+        let wire = self.client.get_mut();
+        wire.write_all(format!("{line}\r\n").as_bytes()).await.map_err(lost)?;
+        wire.flush().await.map_err(lost)
     }
 
     async fn finish(
@@ -201,8 +237,9 @@ impl Inbox {
         tag: &RequestId,
         look: impl FnOnce(&Response<'_>) -> T,
     ) -> Result<T, SendError> {
-        let response = self.session.read_response().await.map_err(lost)?;
+        let response = self.client.read_response().await.map_err(lost)?;
         let response = response.ok_or_else(|| lost(Error::ConnectionLost))?;
+        let seen = look(response.parsed());
         match response.parsed() {
             Response::MailboxData(MailboxDatum::Exists(_)) => self.has_news = true,
             Response::Done { tag: done, status, .. } if done == tag && *status != Status::Ok => {
@@ -210,12 +247,22 @@ impl Inbox {
             }
             _ => {}
         }
-        Ok(look(response.parsed()))
+        Ok(seen)
     }
 }
 
-async fn log_in(email: &Email) -> Result<Session<Box<dyn Wire>>, SendError> {
-    let server = &email.imap;
+/// `None` for what no quoted string can hold.
+pub(crate) fn quoted(text: &str) -> Option<String> {
+    let escaped = text.replace('\\', r"\\").replace('"', "\\\"");
+    (!text.contains(['\r', '\n'])).then(|| format!("\"{escaped}\""))
+}
+
+/// Of a response's text, where the parser leaves the codes that it does not know. Empty if it has none.
+fn response_code(text: &str) -> &str {
+    text.strip_prefix('[').and_then(|rest| rest.split([' ', ']']).next()).unwrap_or_default()
+}
+
+async fn connect(server: &Server) -> Result<Client<Box<dyn Wire>>, SendError> {
     let stream = TcpStream::connect((server.host.as_str(), server.port)).await.map_err(|error| {
         trouble(&format!("cannot be reached ({error}); check EMAIL_IMAP_HOST and EMAIL_IMAP_PORT"))
     })?;
@@ -231,16 +278,7 @@ async fn log_in(email: &Email) -> Result<Session<Box<dyn Wire>>, SendError> {
         started.map_err(|_| trouble("offers no STARTTLS; set EMAIL_IMAP_PORT to its TLS port"))?;
         client = Client::new(encrypt(server, client.into_inner()).await?);
     }
-    client.login(&email.address, email.password.expose_secret()).await.map_err(|(error, _)| match error {
-        // RFC 5530's codes for a passing failure, which the library leaves in the text.
-        Error::No(text) if ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]"].iter().any(|code| text.contains(code)) => {
-            trouble("takes no login just now")
-        }
-        Error::No(_) | Error::Validate(_) => SendError::Unauthorized(
-            "the IMAP server refused the login; check EMAIL_ADDRESS and EMAIL_PASSWORD".to_owned(),
-        ),
-        error => lost(error),
-    })
+    Ok(client)
 }
 
 async fn encrypt(server: &Server, wire: Box<dyn Wire>) -> Result<Box<dyn Wire>, SendError> {

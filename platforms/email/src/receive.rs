@@ -10,8 +10,8 @@ use petasos_adapter::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::head::{Head, Parent, one_line};
-use crate::imap::{Fetched, Inbox, MAX_HEADER};
+use crate::head::{Head, Parent, digest, one_line};
+use crate::imap::{Fetched, Inbox, MAX_HEADER, quoted};
 use crate::{Email, NAME, body};
 
 /// Room for 25 MB of files in Base64.
@@ -114,6 +114,10 @@ impl Email {
                 body::unread(&head, &format!("it is larger than {} MB", MAX_MAIL / 1_000_000))
             } else {
                 let Some(bytes) = inbox.bytes(uid, 0, MAX_MAIL).await? else { return Ok(()) };
+                if !head.has_id {
+                    let key = digest(&[event.key.as_str().as_bytes(), &bytes].concat());
+                    (event.key, event.message) = (EventKey::new(&key), MessageId::new(&key));
+                }
                 body::post(&bytes, &head, (!self.skip_attachments).then_some((inbox.validity, uid)))
             };
             event.content = Content::Post(post);
@@ -134,8 +138,13 @@ impl Email {
         // Names reach the log, and many clients repeat the address there.
         let name = mail.from().and_then(|from| from.first()?.name()).unwrap_or(&head.sender);
         let name = one_line(name.split('@').next().unwrap_or_default(), 100);
+        let key = match head.has_id {
+            true => head.key.clone(),
+            // Not the UID, which changes when the server numbers the inbox anew.
+            false => digest(format!("{} {} {}", head.key, header.arrived, header.size).as_bytes()),
+        };
         let event = Inbound {
-            key: EventKey::new(&head.key),
+            key: EventKey::new(&key),
             address: Address {
                 platform: Platform::new(NAME),
                 chat: ChatId::new(&head.sender),
@@ -144,7 +153,7 @@ impl Email {
             chat_kind: ChatKind::Dm,
             chat_name: None,
             sender: Sender { id: UserId::new(&head.sender), name, is_bot: false, roles: Vec::new() },
-            message: MessageId::new(&head.key),
+            message: MessageId::new(&key),
             sent_at: header.arrived,
             content: Content::Post(Post {
                 text: head.parent.subject.clone(),
@@ -162,9 +171,9 @@ impl Email {
             return Some(parent);
         }
         let mut inbox = Inbox::open(self).await.ok()?;
-        let quoted = to.chat.as_str().replace('\\', r"\\").replace('"', "\\\"");
+        let sender = quoted(to.chat.as_str())?;
         let mut found = None;
-        for uid in inbox.search(&format!("FROM \"{quoted}\"")).await.ok()?.into_iter().rev().take(LOOK_BACK) {
+        for uid in inbox.search(&format!("FROM {sender}")).await.ok()?.into_iter().rev().take(LOOK_BACK) {
             let read = inbox.header(uid).await.ok()?.and_then(|header| self.read_header(&header).ok());
             if let Some((head, _)) = read.filter(|(_, event)| event.address == *to) {
                 self.parents.put(&key, head.parent.clone());

@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 
 use super::{ADDRESS, Email, Inbox, PASSWORD, Wire};
+use crate::harness::Fault;
 
 #[derive(Default)]
 struct Session {
@@ -69,8 +70,12 @@ impl Session {
             }
             (["LOGOUT"], _) => "* BYE bye\r\n".to_owned(),
             (["LOGIN", user, password], _) if !self.logged_in => {
-                if email.desk.note("LOGIN", json!({}), None).is_some() {
-                    return Some((String::new(), "NO [UNAVAILABLE] try later"));
+                match email.desk.note("LOGIN", json!({}), None) {
+                    Some(Fault::Error(_, status)) if status.starts_with("NO ") => {
+                        return Some((String::new(), status));
+                    }
+                    Some(_) => return Some((String::new(), "NO [UNAVAILABLE] try later")),
+                    None => {}
                 }
                 self.logged_in = [user, password].map(|word| word.trim_matches('"')) == [ADDRESS, PASSWORD];
                 return Some((

@@ -71,8 +71,12 @@ pub fn letter_with_file(user: User, fields: &str, text: &str, name: &str, conten
 impl Email {
     /// Returns the mail's place in the inbox, from 1.
     pub fn deliver(&self, mail: &str) -> i64 {
+        self.deliver_at(mail, Utc::now())
+    }
+
+    pub fn deliver_at(&self, mail: &str, arrived: DateTime<Utc>) -> i64 {
         self.inbox.change(|inbox| {
-            inbox.mails.push((mail.replace('\n', "\r\n"), Utc::now()));
+            inbox.mails.push((mail.replace('\n', "\r\n"), arrived));
             inbox.mails.len() as i64
         })
     }
