@@ -19,6 +19,12 @@ const MAX_CHANNELS: usize = 1000;
 /// For each channel, and again for its replies.
 const MAX_POSTS: usize = 1000;
 const MAX_THREADS: usize = 100;
+/// Of one list. Slack's pages can be far shorter than was asked for.
+const MAX_PAGES: usize = 100;
+/// Before anything is given up, it fails this often on one connection.
+const FEWEST_TRIES: u32 = 3;
+/// So many rate limits in a row count as a failure.
+const MAX_WAITS: usize = 10;
 /// Slack allows about 50 history calls a minute, and bursts.
 const BURST: usize = 40;
 const BETWEEN_CALLS: Duration = Duration::from_millis(1500);
@@ -36,7 +42,7 @@ impl Pace {
         if self.calls > BURST {
             tokio::time::sleep(BETWEEN_CALLS).await;
         }
-        loop {
+        for _ in 1..MAX_WAITS {
             match pages.next(&team.slack.api).await {
                 Err(Failure { error: SendError::RateLimited(wait), .. }) => {
                     tokio::time::sleep(wait.max(BETWEEN_CALLS)).await;
@@ -44,6 +50,7 @@ impl Pace {
                 outcome => return outcome,
             }
         }
+        pages.next(&team.slack.api).await
     }
 
     async fn back_off(&mut self, failure: Failure) {
@@ -52,6 +59,24 @@ impl Pace {
         let pause = Duration::from_secs(1 << self.failures.min(6)).min(LONGEST_PAUSE);
         self.failures += 1;
         tokio::time::sleep(pause.max(asked)).await;
+    }
+}
+
+/// What is read of one channel.
+struct Haul {
+    messages: Vec<Message>,
+    /// For more that are news.
+    room: usize,
+    is_whole: bool,
+}
+
+impl Haul {
+    /// `false` if there is no room for it.
+    fn add(&mut self, is_news: bool, message: Message) -> bool {
+        let Some(room) = self.room.checked_sub(is_news.into()) else { return false };
+        self.room = room;
+        self.messages.push(message);
+        true
     }
 }
 
@@ -72,9 +97,9 @@ impl Team<'_> {
         let (mut pace, mut waiting) = (Pace::default(), VecDeque::new());
         // One call for each kind, since a missing scope fails the whole call.
         for kind in ["im", "mpim", "private_channel", "public_channel"] {
-            waiting.extend(self.channels(kind, &mut pace).await);
+            waiting.extend(self.channels(kind, &mut pace).await?.into_iter().map(|channel| (channel, 1)));
         }
-        while let Some(channel) = waiting.pop_front() {
+        while let Some((channel, attempt)) = waiting.pop_front() {
             if !self.is_behind(&channel) {
                 continue;
             }
@@ -89,8 +114,15 @@ impl Team<'_> {
                 Err(failure) if failure.is_final() => {
                     tracing::warn!("slack: cannot catch up in {channel}: {}", failure.error);
                 }
+                Err(failure) if self.gives_up(attempt).await? => {
+                    self.mark_caught_up(&channel);
+                    tracing::warn!(
+                        "slack: after a day, gave up on catching up in {channel}: {}",
+                        failure.error
+                    );
+                }
                 Err(failure) => {
-                    waiting.push_back(channel);
+                    waiting.push_back((channel, attempt + 1));
                     pace.back_off(failure).await;
                 }
             }
@@ -131,9 +163,14 @@ impl Team<'_> {
         Ok(later.is_empty())
     }
 
-    async fn channels(&self, kind: &str, pace: &mut Pace) -> Vec<String> {
-        let (mut channels, mut cursor, mut pages) = (Vec::new(), None::<String>, 0);
-        while pages < MAX_CHANNELS / PAGE_SIZE {
+    /// To be asked after each attempt that fails for now.
+    async fn gives_up(&self, attempt: u32) -> Result<bool, NotStored> {
+        Ok(self.note_failure().await? && attempt >= FEWEST_TRIES)
+    }
+
+    async fn channels(&self, kind: &str, pace: &mut Pace) -> Result<Vec<String>, NotStored> {
+        let (mut channels, mut cursor, mut pages, mut attempt) = (Vec::new(), None::<String>, 0, 1);
+        while pages < MAX_PAGES {
             let limit = PAGE_SIZE.to_string();
             let mut query = vec![("types", kind), ("exclude_archived", "true"), ("limit", &limit)];
             query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
@@ -141,63 +178,102 @@ impl Team<'_> {
             match answer.and_then(|answer| Ok(answer.parse::<Listing>()?)) {
                 Ok(listing) => {
                     channels.extend(listing.channels.into_iter().map(|channel| channel.id));
-                    (cursor, pages) = (next_cursor(&listing.response_metadata), pages + 1);
+                    (cursor, pages, attempt) = (next_cursor(&listing.response_metadata), pages + 1, 1);
+                    if channels.len() > MAX_CHANNELS {
+                        channels.truncate(MAX_CHANNELS);
+                        break;
+                    }
                     if cursor.is_none() {
-                        return channels;
+                        return Ok(channels);
                     }
                 }
-                Err(failure) if failure.is_final() => {
+                Err(failure) if failure.is_final() || self.gives_up(attempt).await? => {
                     tracing::warn!("slack: cannot catch up in chats of the kind {kind}: {}", failure.error);
-                    return channels;
+                    return Ok(channels);
                 }
-                Err(failure) => pace.back_off(failure).await,
+                Err(failure) => {
+                    attempt += 1;
+                    pace.back_off(failure).await;
+                }
             }
         }
         tracing::warn!("slack: catching up in only {} chats of the kind {kind}", channels.len());
-        channels
+        Ok(channels)
     }
 
     /// The posts and replies since [`Team::since`], oldest first.
     async fn missed(&self, channel: &str, pace: &mut Pace) -> Result<Vec<Message>, Failure> {
-        let (route, is_new) = (self.route(channel), |ts: &str| micros(ts) > self.since);
-        let (mut missed, mut threads, mut quiet) = (Vec::new(), Vec::new(), Vec::new());
-
-        // The last page reaches back before the gap, and shows which older threads have moved.
-        let (mut pages, mut reached_gap) = (Pages::new(&route, None), false);
-        for _ in 0..MAX_POSTS / PAGE_SIZE {
-            for message in pace.next(self, &mut pages).await? {
-                let moved = message.latest_reply.as_deref().is_some_and(is_new);
-                if moved { &mut threads } else { &mut quiet }.push(message.ts.clone());
-                if is_new(&message.ts) { missed.push(message) } else { reached_gap = true }
-            }
-            reached_gap |= !pages.has_more();
-            if reached_gap {
+        let mut haul = Haul { messages: Vec::new(), room: MAX_POSTS, is_whole: true };
+        let threads = self.read_posts(channel, &mut haul, pace).await?;
+        haul.room = MAX_POSTS;
+        haul.is_whole &= threads.len() <= MAX_THREADS;
+        for parent in threads.iter().take(MAX_THREADS) {
+            if !self.read_replies(channel, parent, &mut haul, pace).await? {
+                haul.is_whole = false;
                 break;
             }
         }
-        let mut unlisted = self.recent_threads(channel);
-        unlisted.retain(|parent| !threads.contains(parent) && !quiet.contains(parent));
-        threads.splice(..0, unlisted);
-
-        let (most, mut complete) = (missed.len() + MAX_POSTS, reached_gap && threads.len() <= MAX_THREADS);
-        for parent in threads.iter().take(MAX_THREADS) {
-            let mut pages = Pages::new(&route, Some(parent));
-            pages.oldest = Some(ts(self.since));
-            for _ in 0..MAX_POSTS / PAGE_SIZE {
-                if !pages.has_more() || missed.len() >= most {
-                    break;
-                }
-                match pace.next(self, &mut pages).await {
-                    Err(failure) if failure.code == "thread_not_found" => break,
-                    page => missed.extend(page?.into_iter().filter(|it| it.ts != *parent && is_new(&it.ts))),
-                }
-            }
-            complete &= missed.len() < most;
-        }
-        if !complete {
+        if !haul.is_whole {
             tracing::warn!("slack: more was missed in {channel} than is caught up; some posts are left out");
         }
-        missed.sort_by_cached_key(|message| micros(&message.ts));
-        Ok(missed)
+        haul.messages.sort_by_cached_key(|message| micros(&message.ts));
+        Ok(haul.messages)
+    }
+
+    /// Returns the threads that may have new replies.
+    async fn read_posts(
+        &self,
+        channel: &str,
+        haul: &mut Haul,
+        pace: &mut Pace,
+    ) -> Result<Vec<String>, Failure> {
+        let (route, is_new) = (self.route(channel), |ts: &str| micros(ts) > self.since);
+        let (mut threads, mut unlisted) = (Vec::new(), self.recent_threads(channel));
+        // The last page reaches back before the gap, and shows which older threads have moved.
+        let (mut pages, mut reached_gap) = (Pages::new(&route, None), false);
+        for _ in 0..MAX_PAGES {
+            for message in pace.next(self, &mut pages).await? {
+                unlisted.retain(|parent| *parent != message.ts);
+                if message.latest_reply.as_deref().is_some_and(is_new) {
+                    threads.push(message.ts.clone());
+                }
+                if is_new(&message.ts) {
+                    haul.is_whole &= haul.add(self.is_news(channel, &message), message);
+                } else {
+                    reached_gap = true;
+                }
+            }
+            reached_gap |= !pages.has_more();
+            if reached_gap || !haul.is_whole {
+                break;
+            }
+        }
+        haul.is_whole &= reached_gap;
+        Ok([unlisted, threads].concat())
+    }
+
+    /// Returns whether all of them had room.
+    async fn read_replies(
+        &self,
+        channel: &str,
+        parent: &str,
+        haul: &mut Haul,
+        pace: &mut Pace,
+    ) -> Result<bool, Failure> {
+        let route = self.route(channel);
+        let mut pages = Pages::new(&route, Some(parent));
+        pages.oldest = Some(ts(self.since));
+        for _ in 0..MAX_PAGES {
+            let page = match pace.next(self, &mut pages).await {
+                Err(failure) if failure.code == "thread_not_found" => return Ok(true),
+                page => page?,
+            };
+            let mut replies = page.into_iter().filter(|it| it.ts != parent && micros(&it.ts) > self.since);
+            let had_room = replies.all(|reply| haul.add(self.is_news(channel, &reply), reply));
+            if !had_room || !pages.has_more() {
+                return Ok(had_room);
+            }
+        }
+        Ok(false)
     }
 }

@@ -43,6 +43,13 @@ impl Team<'_> {
         message: Message,
         edit: Option<&str>,
     ) -> Result<bool, NotStored> {
+        // A mention comes as two events, and Slack repeats what is not acknowledged.
+        let is_same = |post: &Arc<Post>| {
+            post.channel == channel && post.message.ts == message.ts && post.edit.as_deref() == edit
+        };
+        if lock(&self.held.posts).iter().any(is_same) {
+            return Ok(false);
+        }
         let in_line = lock(&self.held.posts).iter().any(|post| post.channel == channel);
         let waits = !self.is_ours(&message)
             && (in_line || !self.catch_up_now(channel, &message.ts, PATIENCE).await?);

@@ -15,6 +15,8 @@ use crate::{Slack, inbound, lock, manifest};
 
 /// Events come out of order, and Slack retries one for five minutes. In microseconds.
 const MARGIN: u64 = 6 * 60 * 1_000_000;
+/// For so long, across connections, a catch-up that fails is tried again. In microseconds.
+const PATIENCE: u64 = 24 * 3600 * 1_000_000;
 const MAX_SEEN: usize = 300;
 const MAX_THREADS: usize = 30;
 
@@ -32,6 +34,8 @@ struct Progress {
     /// Where the bot last wrote, as channel and parent. History does not list the replies of an
     /// old parent.
     threads: VecDeque<(String, String)>,
+    /// The first failure of a catch-up that has not ended since.
+    failing_since: Option<u64>,
     #[serde(skip)]
     newest: u64,
     /// The channels that are caught up; `None` when all are, and only then does the cursor move.
@@ -143,7 +147,7 @@ impl<'a> Team<'a> {
             return Ok(is_news);
         }
         let key = inbound::key(channel, message, edit);
-        if lock(&self.progress).seen.iter().any(|(_, seen)| *seen == key) {
+        if self.has_seen(&key) {
             return Ok(false);
         }
         let Some(event) = self.post(channel, message, edit).await? else { return Ok(false) };
@@ -154,6 +158,15 @@ impl<'a> Team<'a> {
         progress.seen.push_front((time, key));
         progress.seen.truncate(MAX_SEEN);
         Ok(true)
+    }
+
+    /// Whether leaving it out would lose anything.
+    pub fn is_news(&self, channel: &str, message: &Message) -> bool {
+        !self.is_ours(message) && !self.has_seen(&inbound::key(channel, message, None))
+    }
+
+    fn has_seen(&self, key: &str) -> bool {
+        lock(&self.progress).seen.iter().any(|(_, seen)| seen == key)
     }
 
     pub async fn accept(&self, event: Inbound) -> Result<(), NotStored> {
@@ -189,8 +202,16 @@ impl<'a> Team<'a> {
         }
     }
 
+    /// Returns whether catching up has failed for longer than [`PATIENCE`].
+    pub async fn note_failure(&self) -> Result<bool, NotStored> {
+        let since = *lock(&self.progress).failing_since.get_or_insert_with(now);
+        self.save().await?;
+        Ok(now().saturating_sub(since) > PATIENCE)
+    }
+
     pub async fn finish_catching_up(&self) -> Result<(), NotStored> {
         lock(&self.progress).caught_up = None;
+        lock(&self.progress).failing_since = None;
         self.save().await
     }
 }
