@@ -15,7 +15,7 @@ use serenity::all::{
 };
 
 use crate::api::{self, Api, Failure, code};
-use crate::render::render;
+use crate::render::{MAX_TEXT, render};
 use crate::{clip, files, snowflake};
 
 /// Discord says that it knows a nonce for "a few minutes".
@@ -59,7 +59,7 @@ impl Sender {
         flags.set(MessageFlags::SUPPRESS_NOTIFICATIONS, part.quiet);
         flags.set(MessageFlags::SUPPRESS_EMBEDS, !api.config.link_previews && part.file.is_none());
         let mut plain = CreateMessage::new()
-            .content(render(&part.markdown))
+            .content(content(part))
             .components(buttons(part))
             .allowed_mentions(api.config.pings.clone())
             .flags(flags);
@@ -196,7 +196,7 @@ pub(crate) async fn edit(
 ) -> Result<(), SendError> {
     let route = Route::ChannelMessage { channel_id: channel(to)?, message_id: message_id(message)? };
     let change = EditMessage::new()
-        .content(render(&part.markdown))
+        .content(content(part))
         .components(buttons(part))
         .allowed_mentions(api.config.pings.clone());
     let outcome = api.call(Method::PATCH, route, &|request| request.json(&change)).await;
@@ -204,7 +204,7 @@ pub(crate) async fn edit(
 }
 
 fn shows(message: &Value, part: &Outgoing) -> bool {
-    let Some(file) = &part.file else { return message["content"] == render(&part.markdown).trim() };
+    let Some(file) = &part.file else { return message["content"] == content(part).trim() };
     // Discord replaces or drops the other characters of a file's name.
     let letters = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "");
     message["attachments"][0]["filename"].as_str().map(letters) == Some(letters(&file.name))
@@ -217,7 +217,25 @@ fn reference(channel: ChannelId, part: &Outgoing) -> Option<MessageReference> {
     Some(MessageReference::from((channel, message)).fail_if_not_exists(false))
 }
 
+fn surplus_buttons(part: &Outgoing) -> usize {
+    part.buttons.iter().map(Vec::len).sum::<usize>().saturating_sub(MAX_ROWS * MAX_BUTTONS_IN_ROW)
+}
+
+/// Ends with a word on the buttons that are left out, if there is room for it.
+fn content(part: &Outgoing) -> String {
+    let text = render(&part.markdown);
+    match surplus_buttons(part) {
+        0 => text,
+        surplus => Some(format!("{text}\n\nDiscord has no room for {surplus} of the buttons."))
+            .filter(|noted| noted.encode_utf16().count() <= MAX_TEXT)
+            .unwrap_or(text),
+    }
+}
+
 fn buttons(part: &Outgoing) -> Vec<CreateActionRow> {
+    if let surplus @ 1.. = surplus_buttons(part) {
+        tracing::warn!("discord: a message has no room for {surplus} of its buttons");
+    }
     let all: Vec<_> = part.buttons.concat();
     let mut rows: Vec<_> = part.buttons.iter().flat_map(|row| row.chunks(MAX_BUTTONS_IN_ROW)).collect();
     if rows.len() > MAX_ROWS {

@@ -8,10 +8,11 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use petasos_adapter::{
-    Adapter, Address, Attachment, ChatId, DownloadError, MediaKind, Outgoing, Platform, SendError, Settings,
+    Adapter, Address, Attachment, Button, ChatId, DownloadError, MediaKind, Outgoing, Platform, SendError,
+    Settings,
 };
 use secrecy::SecretString;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 struct At(String);
@@ -103,4 +104,25 @@ async fn a_global_rate_limit_holds_back_every_channel() {
     let (adapter, _) = serve(|_| Router::new().route("/api/v10/channels/1/messages", post(answer))).await;
     assert_eq!(send(&*adapter, 1).await, Err(SendError::RateLimited(Duration::from_millis(600_500))));
     assert!(matches!(send(&*adapter, 2).await, Err(SendError::RateLimited(_))));
+}
+
+#[tokio::test]
+async fn buttons_past_twenty_five_are_owned_up_to() {
+    let (bodies, mut sent) = tokio::sync::mpsc::unbounded_channel();
+    let keep = move |Json(body): Json<Value>| async move {
+        bodies.send(body).unwrap();
+        Json(json!({"id": "9"}))
+    };
+    let (adapter, _) = serve(|_| Router::new().route("/api/v10/channels/1/messages", post(keep))).await;
+    let to = Address { platform: Platform::new("discord"), chat: ChatId::new(1), thread: None };
+    let (full, noted) = ("q".repeat(2000), "Pick\n\nDiscord has no room for 1 of the buttons.");
+    for (count, text, content) in [(25, "Pick", "Pick"), (26, "Pick", noted), (26, &full, &full)] {
+        let buttons =
+            (0..count).map(|n| vec![Button { label: n.to_string(), data: n.to_string() }]).collect();
+        adapter.send(&to, &Outgoing { markdown: text.into(), buttons, ..Outgoing::default() }).await.unwrap();
+
+        let body = sent.recv().await.unwrap();
+        assert_eq!(body["content"], content);
+        assert_eq!(body["components"].to_string().matches("custom_id").count(), 25);
+    }
 }

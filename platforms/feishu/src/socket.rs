@@ -144,8 +144,8 @@ impl Fragments {
         let known = self.0.iter().position(|(other, _)| other == id).and_then(|index| self.0.remove(index));
         let (id, mut parts) = known.unwrap_or_else(|| (id.to_owned(), BTreeMap::new()));
         parts.insert(frame.header("seq").parse().ok().filter(|index| *index < count)?, payload);
-        if count > MAX_FRAGMENTS || id.len() + parts.values().map(Vec::len).sum::<usize>() > MAX_EVENT {
-            tracing::warn!("dropped an event from Feishu of over 1 MB or {MAX_FRAGMENTS} fragments");
+        if count > MAX_FRAGMENTS || id.len().max(parts.values().map(Vec::len).sum()) > MAX_EVENT {
+            tracing::warn!("dropped an event from Feishu of over 1 MiB or {MAX_FRAGMENTS} fragments");
             return None;
         }
         if parts.len() >= count {

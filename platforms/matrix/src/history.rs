@@ -22,6 +22,7 @@ pub(crate) const KINDS: [&str; 8] = [
 ];
 /// Of 100 events each.
 const MAX_PAGES: usize = 20;
+const MAX_NEWS: usize = 100 * MAX_PAGES;
 /// How far the homeserver's clock may lag behind ours, in milliseconds.
 const CLOCK_SLACK: i64 = 600_000;
 
@@ -102,11 +103,13 @@ pub(crate) async fn news(
             Some(arrival + events[arrival..].iter().position(|event| is_membership(event, me, "invite"))?)
         });
         let is_whole = invitation.is_some() || from.is_none() || !timeline.limited && arrival.is_none();
-        if is_whole || pages == MAX_PAGES {
-            match invitation.or(arrival) {
-                Some(first) => events.truncate(first + 1),
-                None if !is_whole => reach = Reach::Part("they lie too far back".to_owned()),
-                None => {}
+        // The extra page shows whether anything is left.
+        if is_whole || pages > MAX_PAGES || events.len() > MAX_NEWS {
+            let first = invitation.or(arrival);
+            events.truncate(first.map_or(usize::MAX, |first| first + 1));
+            if events.len() > MAX_NEWS || first.is_none() && !is_whole {
+                events.truncate(MAX_NEWS);
+                reach = Reach::Part("they lie too far back".to_owned());
             }
             events.reverse();
             return Ok((events, reach));

@@ -102,7 +102,8 @@ impl Mattermost {
         wanted: impl Fn(&Value) -> bool,
     ) -> Result<(Vec<Value>, bool), SendError> {
         let (mut found, mut is_last) = (Vec::new(), false);
-        for page in 0..MAX_PAGES {
+        // The extra page only shows whether anything is left.
+        'pages: for page in 0..=MAX_PAGES {
             let query = [("page", page), ("per_page", PAGE_SIZE)];
             let list: Page = self.get(&["channels", channel, "posts"], &query).await?.parse()?;
             let (order, posts) = (list.order.unwrap_or_default(), list.posts.unwrap_or_default());
@@ -112,6 +113,10 @@ impl Mattermost {
                 if created(&post) <= after {
                     is_last = true;
                 } else if wanted(&post) {
+                    if page == MAX_PAGES {
+                        is_last = false;
+                        break 'pages;
+                    }
                     found.push(post);
                 }
             }

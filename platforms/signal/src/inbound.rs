@@ -47,8 +47,12 @@ pub(crate) async fn receive(signal: &SignalCli, intake: &dyn Intake) -> Result<I
             if !piece.ends_with(b"\n") {
                 continue;
             }
+            let is_too_long = line.len() > MAX_LINE;
             match std::mem::take(&mut line).strip_prefix(b"data:").map(serde_json::from_slice::<Value>) {
                 None => intake.connected(),
+                Some(_) if is_too_long => {
+                    tracing::warn!("signal: skipped an event of over {} MiB", MAX_LINE >> 20);
+                }
                 Some(Err(_)) => tracing::warn!("signal: skipped an unreadable event"),
                 Some(Ok(event)) => {
                     let received = event["envelope"]["serverReceivedTimestamp"].as_i64();

@@ -22,7 +22,7 @@ const READ_EVERY: Duration = Duration::from_secs(300);
 /// A message may take so many seconds to appear in the list.
 const LIST_LAG: i64 = 120;
 const PAGE_SIZE: usize = 100;
-const MAX_PAGES: usize = 10;
+const MAX_MISSED: usize = 1000;
 /// Twilio itself answers these, and blocks whatever we would say.
 const OPT_OUT: [&str; 8] = ["stop", "stopall", "unsubscribe", "cancel", "end", "quit", "revoke", "optout"];
 
@@ -130,13 +130,18 @@ impl Inbox {
                 && self.known.get(string(message, "/sid")).is_none()
         };
         let mut missed = Vec::new();
-        for _ in 0..MAX_PAGES {
+        // The extra page shows whether anything is left.
+        for _ in 0..=MAX_MISSED / PAGE_SIZE {
             let page: Value = self.twilio.get(&["Messages.json"], &query).await?.parse()?;
             missed.extend(items(&page["messages"]).iter().filter(is_missed).cloned());
+            if missed.len() > MAX_MISSED {
+                missed.truncate(MAX_MISSED);
+                break;
+            }
             let Some((_, next)) = string(&page, "/next_page_uri").split_once('?') else { return Ok(missed) };
             query = url::form_urlencoded::parse(next.as_bytes()).into_owned().collect();
         }
-        tracing::warn!("{NAME}: only the latest {} missed messages are read", MAX_PAGES * PAGE_SIZE);
+        tracing::warn!("{NAME}: only the latest {MAX_MISSED} missed messages are read");
         Ok(missed)
     }
 

@@ -113,6 +113,11 @@ impl Cursors {
         {
             self.0.remove(&quietest);
             intake.note(&quietest.note(), None).await?;
+            tracing::info!(
+                "discord: {} was quiet longest and is no longer caught up, as only {MAX_DMS} DMs and \
+                 {MAX_GUILDS} servers are",
+                quietest.note()
+            );
         }
         Ok(())
     }

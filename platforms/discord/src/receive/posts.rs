@@ -20,7 +20,8 @@ use crate::{clip, snowflake};
 /// Holds the moment of the first connection.
 const FIRST_START: &str = "first start";
 const PAGE: usize = 100;
-const MAX_PAGES: usize = 20;
+/// For each channel.
+const MAX_MISSED: usize = 2000;
 /// Of channels, and of people's roles. What is forgotten is fetched again.
 const MAX_REMEMBERED: usize = 4096;
 const MAX_THREAD_NAME: usize = 80;
@@ -129,7 +130,9 @@ impl<'a> Posts<'a> {
         passed: &mut (dyn FnMut(u64) + Send),
     ) -> Result<(), LinkError> {
         let (route, mut after) = (Route::ChannelMessages { channel_id: channel.id }, start.after);
-        for _ in 0..MAX_PAGES {
+        let mut room = MAX_MISSED;
+        // The extra page holds what the cursor has seen, and shows whether anything is left.
+        'pages: for _ in 0..=MAX_MISSED / PAGE {
             let query = [("after", after), ("limit", PAGE as u64)];
             let page = match self.api.insist(Method::GET, route, &|request| request.query(&query)).await {
                 // A server lists even the channels that the bot cannot see.
@@ -150,20 +153,23 @@ impl<'a> Posts<'a> {
                 passed(last);
             }
             for mut message in messages {
-                after = after.max(message.id.get());
                 if !start.has_seen(message.id.get()) {
+                    if room == 0 {
+                        break 'pages;
+                    }
+                    room -= 1;
                     message.guild_id = guild;
                     self.hand_over_in(channel, &message, false).await?;
                     passed(message.id.get());
                 }
+                after = after.max(message.id.get());
             }
             if is_last_page {
                 return Ok(());
             }
         }
-        let most = MAX_PAGES * PAGE;
         tracing::warn!(
-            "discord: only the first {most} messages that were missed in channel {} are read",
+            "discord: only the first {MAX_MISSED} messages that were missed in channel {} are read",
             channel.id
         );
         passed(channel.last_message_id.map_or(after, u64::from));
