@@ -37,6 +37,8 @@ struct Opened {
     post: Post,
     /// What the model is told about the files.
     notes: String,
+    /// The bytes of files' texts in `notes`.
+    inline_text: usize,
     images: Vec<Image>,
     transcripts: Vec<String>,
     /// For the person, as CommonMark.
@@ -126,7 +128,8 @@ impl Opened {
             None => self.post.attachments.push(attachment.clone()),
         }
         match content {
-            Some(content) if self.notes.len() + content.len() <= MOST_INLINE_TEXT => {
+            Some(content) if self.inline_text + content.len() <= MOST_INLINE_TEXT => {
+                self.inline_text += content.len();
                 note.push_str(&format!(". It reads:\n{}\n", text::code_block(content.trim_end())));
             }
             Some(_) => problems
