@@ -102,9 +102,10 @@ async fn a_recorded_request_is_refused_before_its_message_could_be_forgotten() {
     let (world, feishu, url) = start_webhook(&[("FEISHU_ENCRYPT_KEY", ENCRYPT_KEY)]).await;
     let ada = feishu.in_private(ADA);
 
-    for (text, days, status) in [("Recorded", 8, 400), ("Late", 6, 200)] {
+    for (text, seconds_past, status) in [("Recorded", 1, 400), ("Late", -600, 200)] {
         ada.says(text);
-        let (mut event, sent) = (feishu.newest_event(), chrono::Utc::now() - chrono::TimeDelta::days(days));
+        let age = chrono::TimeDelta::days(7) + chrono::TimeDelta::seconds(seconds_past);
+        let (mut event, sent) = (feishu.newest_event(), chrono::Utc::now() - age);
         event["event"]["message"]["create_time"] = json!(sent.timestamp_millis().to_string());
         let (headers, body) = seal(&event, ENCRYPT_KEY);
         assert_eq!(post(&url, &headers, body).await.0, status);

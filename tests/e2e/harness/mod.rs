@@ -159,6 +159,12 @@ impl Drop for World {
     }
 }
 
+/// JSON with spaces after it, up to `size` bytes.
+pub fn stretched(json: String, size: usize) -> String {
+    let spaces = " ".repeat(size.saturating_sub(json.len()));
+    json + &spaces
+}
+
 /// Checks of key words, which ignore letter case and show the whole text when they fail.
 pub trait Words: AsRef<str> {
     fn mentions(&self, words: &str) -> bool {

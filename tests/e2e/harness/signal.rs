@@ -56,6 +56,7 @@ struct State {
     clock: i64,
     /// What Signal's server holds until a listener takes it.
     held: Vec<String>,
+    next_line_size: usize,
     last_event: Value,
     attachments: HashMap<String, Vec<u8>>,
 }
@@ -67,7 +68,8 @@ impl State {
     }
 
     fn emit(&mut self, event: &Value) {
-        self.held.push(format!("event:receive\ndata:{event}\n\n"));
+        let size = std::mem::take(&mut self.next_line_size).saturating_sub(1);
+        self.held.push(format!("event:receive\n{}\n\n", super::stretched(format!("data:{event}"), size)));
     }
 }
 
@@ -102,6 +104,11 @@ impl SignalCli {
             state.last_event = event;
         });
         timestamp
+    }
+
+    /// Makes the next event's line this long, with its line break.
+    pub fn stretch_next_event(&self, size: usize) {
+        self.state.change(|state| state.next_line_size = size);
     }
 
     fn seat(&self, user: User, place: Place) -> Person {

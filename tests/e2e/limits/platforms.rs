@@ -1,11 +1,21 @@
 //! Limits of single platforms.
 
+mod catching_up;
+mod discord;
+mod files;
+mod messages;
+mod slack;
+mod wire;
+
 use serde_json::json;
 
-use super::{count, numbered};
+use super::{edge, letters, numbered};
 use crate::harness::{
-    ADA, BOB, Discord, EVE, Mattermost, Platform, Reply, Slack, Sms, Words, World, slack, sms,
+    ADA, BOB, HomeAssistant, Platform, Qq, Reply, Sms, WhatsApp, Words, World, eventually, sms, whatsapp,
 };
+
+/// In seconds.
+const DAY: i64 = 24 * 3600;
 
 async fn connected<P: Platform>() -> (World, P) {
     let mut world = World::stopped().await;
@@ -16,6 +26,11 @@ async fn connected<P: Platform>() -> (World, P) {
     (world, platform)
 }
 
+/// Gives the owner so many notes, each of which gets a button in the answer to `/memory`.
+fn remember(world: &World, notes: usize) {
+    world.home.write("memories/MEMORY.md", numbered(notes, |n| format!("Pot {}.", n + 1)).join("\n§\n"));
+}
+
 fn last_message(world: &World) -> String {
     world.model.last_request().texts("user").pop().unwrap()
 }
@@ -23,7 +38,6 @@ fn last_message(world: &World) -> String {
 #[cfg(feature = "email")]
 #[tokio::test]
 async fn a_mail() {
-    use super::{edge, letters};
     use crate::harness::Email;
     use crate::harness::email::letter;
 
@@ -64,104 +78,60 @@ async fn files_of_an_mms() {
     }
 }
 
+#[cfg(feature = "email")]
 #[tokio::test]
-async fn mentions_on_slack() {
-    let (world, fake) = connected::<Slack>().await;
-    let ada = fake.dm(ADA);
-    // The fake knows only people who have written.
-    [BOB, EVE].into_iter().for_each(|user| _ = fake.group(user).says("Hello"));
-    let (bob, eve) = (slack::user_id(BOB), slack::user_id(EVE));
-    for (mentions, shown) in [(20, "@Eve"), (21, eve.as_str())] {
-        fake.message(&ada, json!({"text": format!("{}<@{eve}>", format!("<@{bob}> ").repeat(mentions - 1))}));
-        ada.hears("Read.").await;
-        last_message(&world).has("@Bob").has(shown);
+#[ignore = "reads a mail of 36 MB"]
+async fn the_size_of_a_mail() {
+    use crate::harness::Email;
+    use crate::harness::email::letter;
+
+    let (world, email) = connected::<Email>().await;
+    edge(36_000_000, "qq", "larger than 36 MB", async |n| {
+        let empty = letter(ADA, "", "").replace('\n', "\r\n");
+        email.deliver(&letter(ADA, "", &letters(n - empty.len())));
+        email.in_private(ADA).hears("Read.").await;
+        last_message(&world)
+    })
+    .await;
+    assert_eq!(email.calls("body").len(), 1);
+}
+
+#[tokio::test]
+async fn a_value_in_an_event_of_home_assistant() {
+    let (world, house) = connected::<HomeAssistant>().await;
+    for (length, is_whole) in [(255, true), (256, false)] {
+        house.in_private(ADA).asks(&("é".repeat(length - 1) + "z")).await;
+        assert_eq!(last_message(&world).has(&"é".repeat(254)).contains("éz"), is_whole);
     }
 }
 
 #[tokio::test]
-#[ignore = "reads 4,000 messages"]
-async fn catching_up_on_discord() {
-    for (missed, is_read) in [(2000, true), (2001, false)] {
-        let (mut world, discord) = connected::<Discord>().await;
-        discord.dm(ADA).asks("Hello").await;
-        world.daemon.stop().await;
-        (1..missed).for_each(|_| _ = discord.group(EVE).says("Noise"));
-        discord.group(ADA).says("@pbot Buried");
-        world.connect().await;
-
-        world.daemon.logs("only the first 2000 messages").await;
-        assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 1 + usize::from(is_read));
-        if is_read {
-            discord.group(ADA).hears("Read.").await;
+async fn the_time_to_reply_on_qq() {
+    let (_world, qq) = connected::<Qq>().await;
+    for (ada, seconds) in [(qq.in_thread(ADA), 300), (qq.in_private(ADA), 3600)] {
+        for (age, is_reply) in [(seconds + 1, false), (seconds - 60, true)] {
+            qq.message(ADA, ada.place, "@pbot Late", age, json!({}));
+            ada.hears("Read.").await;
+            assert_eq!(qq.calls("text").pop().unwrap().params["msg_id"].is_string(), is_reply, "{age}");
         }
     }
 }
 
+/// The fake accepts a late message and then fails it by a status, which the gateway must wait for.
 #[tokio::test]
-#[ignore = "reads 2,000 messages"]
-async fn catching_up_on_sms() {
-    for (missed, is_read) in [(1000, true), (1001, false)] {
-        let mut world = World::stopped().await;
-        let fake = Sms::join(&mut world).await;
-        world.connect().await;
-        let ada = fake.in_private(ADA);
-        ada.chats("Hello").await;
-        world.daemon.stop().await;
-        world.home.set("display.busy_input_mode", "queue");
-        ada.says("Oldest");
-        ada.says("Second");
-        (2..missed).for_each(|_| _ = fake.in_private(EVE).says("Noise"));
-        // The fake counts a connection only once its list has been read to the end.
-        world.daemon.start().await;
-
-        let heard: String = ada.hears_up_to("Second").await.into_iter().map(|post| post.text).collect();
-        assert_eq!(heard.mentions("Oldest"), is_read);
-        world.daemon.logs("only the latest 1000").await;
+async fn the_time_to_answer_on_whatsapp() {
+    let (world, fake) = connected::<WhatsApp>().await;
+    fake.state.change(|state| state.open.insert(ADA.id));
+    for (user, age) in [(ADA, DAY - 300), (BOB, DAY + 1)] {
+        let text = json!({"type": "text", "text": {"body": "Late"}});
+        let (mut event, _) = fake.event(whatsapp::NUMBER_ID, user, text);
+        let sent = (chrono::Utc::now().timestamp() - age).to_string();
+        event["entry"][0]["changes"][0]["value"]["messages"][0]["timestamp"] = sent.into();
+        assert_eq!(fake.deliver(&event, whatsapp::APP_SECRET).await, 200);
     }
-}
 
-#[tokio::test]
-#[ignore = "reads 2,000 posts"]
-async fn catching_up_on_slack() {
-    for (missed, is_read) in [(1000, true), (1001, false)] {
-        let mut world = World::stopped().await;
-        let fake = Slack::join(&mut world).await;
-        fake.give_full_pages();
-        world.home.set("logging.level", "debug");
-        world.connect().await;
-        world.daemon.logs("slack: caught up").await;
-        let ada = fake.group(ADA);
-        fake.thread(&ada, ada.says("@pbot Hello")).hears("Hello").await;
-        fake.acknowledged().await;
-        world.daemon.stop().await;
-        let oldest = fake.thread(&ada, ada.says("@pbot Oldest"));
-        (2..missed).for_each(|_| _ = fake.group(EVE).says("Noise"));
-        let newest = fake.thread(&ada, ada.says("@pbot Newest"));
-        world.connect().await;
-
-        newest.hears("Newest").await;
-        world.daemon.logs("some posts are left out").await;
-        assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 2 + usize::from(is_read));
-        if is_read {
-            oldest.hears("Oldest").await;
-        }
-    }
-}
-
-#[tokio::test]
-#[ignore = "reads 4,000 posts"]
-async fn catching_up_on_mattermost() {
-    for (missed, is_read) in [(2000, true), (2001, false)] {
-        let (mut world, fake) = connected::<Mattermost>().await;
-        let ada = fake.in_channel(ADA);
-        fake.in_private(ADA).asks("Hello").await;
-        world.daemon.stop().await;
-        ada.says("@pbot Oldest");
-        (2..missed).for_each(|_| _ = fake.in_channel(EVE).says("Noise"));
-        ada.says("@pbot Newest");
-        world.connect().await;
-
-        world.daemon.logs("some posts lie too far back").await;
-        assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 2 + usize::from(is_read));
-    }
+    fake.in_private(ADA).hears("Read.").await;
+    let parked =
+        async || Some(world.cli(&["outbox", "list"]).await.success()).filter(|it| it.mentions("parked"));
+    eventually("a parked answer", parked).await.has("131047").has(&whatsapp::number(BOB.id));
 }

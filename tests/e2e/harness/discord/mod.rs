@@ -128,6 +128,17 @@ impl Discord {
             .await
     }
 
+    /// Invites the bot to one more server, which has no channels.
+    pub fn add_server(&self, id: i64) {
+        let server = objects::merged(objects::guild(Vec::new(), Vec::new()), json!({"id": id.to_string()}));
+        self.state.change(|state| state.dispatch("GUILD_CREATE", server));
+    }
+
+    /// Keeps a person's file, and returns its attachment object.
+    pub fn hold_file(&self, name: &str, content: &[u8]) -> Value {
+        self.state.change(|state| state.store_file(name, content))
+    }
+
     pub fn give_role(&self, user: User, role: i64) {
         self.state.change(|state| state.roles.entry(user.id).or_default().push(role.to_string()));
     }
@@ -268,7 +279,7 @@ impl Platform for Discord {
     }
 
     fn attach(&self, user: User, place: Place, name: &str, content: &[u8], caption: &str) -> i64 {
-        let file = self.state.change(|state| state.store_file(name, content));
+        let file = self.hold_file(name, content);
         self.message(user, place, json!({"content": typed(caption), "attachments": [file]}))
     }
 

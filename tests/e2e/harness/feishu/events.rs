@@ -12,6 +12,7 @@ use tokio_tungstenite::tungstenite::Message;
 
 use super::{Feishu, State};
 use crate::harness::net::Socket;
+use crate::harness::stretched;
 
 pub const VERIFICATION_TOKEN: &str = "fake0verification0token";
 pub const ENCRYPT_KEY: &str = "fake0encrypt0key0of0feishu";
@@ -70,14 +71,15 @@ fn fields(mut bytes: &[u8]) -> Option<Vec<(u8, u64, &[u8])>> {
 impl State {
     pub(super) fn push(&mut self, event: Value) {
         self.deliveries += 1;
-        self.deliver(self.deliveries, event.to_string().as_bytes());
+        let (size, fragment) = self.next_sizes.take().unwrap_or((0, FRAGMENT));
+        self.deliver(self.deliveries, stretched(event.to_string(), size).as_bytes(), fragment);
         self.unacknowledged.insert(self.deliveries, event);
     }
 
     /// Fragments come last first.
-    fn deliver(&self, id: usize, payload: &[u8]) {
-        for (index, part) in payload.chunks(FRAGMENT).enumerate().rev() {
-            self.fragment(id, index, payload.len().div_ceil(FRAGMENT), part);
+    fn deliver(&self, id: usize, payload: &[u8], fragment: usize) {
+        for (index, part) in payload.chunks(fragment).enumerate().rev() {
+            self.fragment(id, index, payload.len().div_ceil(fragment), part);
         }
     }
 
@@ -142,7 +144,7 @@ impl Feishu {
             state
                 .unacknowledged
                 .iter()
-                .for_each(|(id, event)| state.deliver(*id, event.to_string().as_bytes()));
+                .for_each(|(id, event)| state.deliver(*id, event.to_string().as_bytes(), FRAGMENT));
         });
         self.desk.connected();
         loop {

@@ -40,6 +40,8 @@ struct State {
     reactions: BTreeMap<String, String>,
     last_event: Value,
     deliveries: usize,
+    /// Of the next event: its bytes, and those of each fragment.
+    next_sizes: Option<(usize, usize)>,
     unacknowledged: BTreeMap<usize, Value>,
     socket: Option<UnboundedSender<Vec<u8>>>,
     pings: usize,
@@ -125,6 +127,10 @@ impl Feishu {
             state.files.insert(key.clone(), file);
             key
         })
+    }
+
+    pub fn stretch_next_event(&self, size: usize, fragment: usize) {
+        self.state.change(|state| state.next_sizes = Some((size, fragment)));
     }
 
     pub fn recall(&self, message: i64) {

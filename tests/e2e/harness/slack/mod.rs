@@ -78,6 +78,14 @@ impl Slack {
         self.state.change(|state| state.post_as(person.user, person.place, fields))
     }
 
+    /// Keeps a person's file, and returns its file object.
+    pub fn hold_file(&self, person: &Person, name: &str, content: &[u8]) -> Value {
+        self.state.change(|state| {
+            let id = state.new_file(person.place.chat, name, content);
+            state.file_json(&id)
+        })
+    }
+
     pub fn edit(&self, person: &Person, message: i64, text: &str) {
         self.state.change(|state| {
             let edited = json!({"user": user_id(person.user), "ts": ts(state.tick())});
@@ -106,6 +114,10 @@ impl Slack {
     /// From now on a page is as long as its `limit`.
     pub fn give_full_pages(&self) {
         self.state.change(|state| state.gives_full_pages = true);
+    }
+
+    pub fn stretch_next_frame(&self, size: usize) {
+        self.state.change(|state| state.next_frame_size = size);
     }
 
     pub fn withhold_scope(&self, scope: &'static str) {

@@ -56,6 +56,7 @@ pub struct State {
     /// Each opens one socket.
     pub tickets: HashSet<String>,
     pub socket: Option<UnboundedSender<String>>,
+    pub next_frame_size: usize,
     pub sockets_opened: usize,
     pub sockets_closed: usize,
     pub unacknowledged: HashSet<String>,
@@ -227,7 +228,8 @@ impl State {
     }
 
     pub fn say(&mut self, frame: Value) {
-        self.socket.take_if(|socket| socket.send(frame.to_string()).is_err());
+        let frame = crate::harness::stretched(frame.to_string(), std::mem::take(&mut self.next_frame_size));
+        self.socket.take_if(|socket| socket.send(frame).is_err());
     }
 
     pub fn fault_for(&mut self, method: &str, params: &Value) -> Option<Fault> {

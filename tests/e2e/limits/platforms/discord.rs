@@ -1,0 +1,113 @@
+//! Discord's buttons, its queue of events, and what is read after an outage.
+
+use super::{connected, remember};
+use crate::harness::{ADA, BOB, Discord, EVE, Fault, Person, Platform, User, Words, World, eventually};
+use crate::limits::count;
+
+#[tokio::test]
+async fn buttons() {
+    let (world, discord) = connected::<Discord>().await;
+    let ada = discord.dm(ADA);
+    for notes in [25, 26] {
+        remember(&world, notes);
+        assert_eq!(ada.asks("/memory").await.has(&format!("Pot {notes}.")).buttons.len(), 25);
+    }
+    ada.asks("/memory remove 26").await.has("Removed").has("Pot 25.").lacks("Pot 26.");
+}
+
+#[tokio::test]
+async fn events_that_wait() {
+    let (mut world, discord) = connected::<Discord>().await;
+    let (ada, bob) = (discord.dm(ADA), discord.dm(BOB));
+    ada.asks("Hello").await;
+    discord.menu().await;
+    let repeat = discord.last_event();
+    world.daemon.stop().await;
+    // No event is taken while Ada's DM is being caught up.
+    discord.inject(Fault::Stall.on("list_messages").times(1));
+    world.connect().await;
+    discord.failed("list_messages", 1).await;
+
+    // The first that waits is the server's own.
+    (1..4096).for_each(|_| repeat());
+    // Commands have their own queue, and none is taken after an event that was dropped.
+    discord.command(&bob, "help", "");
+    discord.called("create_interaction_response", 1).await;
+    assert_eq!(discord.connections(), 2);
+    ada.says("One too many");
+
+    world.daemon.logs("came faster than they could be stored").await;
+    ada.hears("Read.").await;
+    world.model.last_request().has("One too many");
+    assert_eq!(discord.connections(), 3);
+}
+
+#[tokio::test]
+#[ignore = "reads 4,000 messages"]
+async fn messages_that_are_caught_up() {
+    for (missed, is_read) in [(2000, true), (2001, false)] {
+        let (mut world, discord) = connected::<Discord>().await;
+        let ada = discord.group(ADA);
+        ada.asks("@pbot Hello").await;
+        world.daemon.stop().await;
+        // The bot's answer counts too, unless its event was still taken.
+        world.connect().await;
+        discord.dm(ADA).asks("Hello").await;
+        world.daemon.stop().await;
+        (1..missed).for_each(|_| _ = discord.group(EVE).says("Noise"));
+        ada.says("@pbot Buried");
+        world.connect().await;
+
+        discord.dm(BOB).asks("Hello").await;
+        assert_eq!(world.daemon.log().mentions("only the first 2000 messages"), !is_read);
+        assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 3 + usize::from(is_read));
+        if is_read {
+            ada.hears("Read.").await;
+        }
+    }
+}
+
+/// `quietest` writes, and `crowd` adds chats of that kind. `other` is in a chat of the other kind.
+async fn is_caught_up(
+    (mut world, discord): (World, Discord),
+    [quietest, other]: [fn(&Discord, User) -> Person; 2],
+    crowd: impl Fn(&Discord),
+) -> bool {
+    let (quietest, other) = (quietest(&discord, ADA), other(&discord, BOB));
+    quietest.asks("@pbot Hello").await;
+    crowd(&discord);
+    other.asks("@pbot Hello").await;
+    let is_forgotten = world.daemon.log().mentions("no longer caught up");
+    world.daemon.stop().await;
+    quietest.says("@pbot Missed");
+    world.connect().await;
+
+    other.asks("@pbot Again").await;
+    // That may have come from history, and so before the rest of it.
+    other.asks("@pbot And again").await;
+    let is_read = count(&world, "SELECT count(*) FROM inbox") == 5;
+    assert_eq!(is_forgotten, !is_read);
+    if is_read {
+        eventually("the answer", async || (quietest.screen().len() == 2).then_some(())).await;
+    }
+    is_read
+}
+
+#[tokio::test]
+async fn dms_that_are_caught_up() {
+    for (dms, is_read) in [(200, true), (201, false)] {
+        let crowd = |discord: &Discord| {
+            (1..dms).for_each(|n| _ = discord.dm(User { id: 20_000 + n, ..EVE }).says("Noise"))
+        };
+        assert_eq!(is_caught_up(connected().await, [Discord::dm, Discord::group], crowd).await, is_read);
+    }
+}
+
+#[tokio::test]
+#[ignore = "joins 5,000 servers"]
+async fn servers_that_are_caught_up() {
+    for (servers, is_read) in [(2500, true), (2501, false)] {
+        let crowd = |discord: &Discord| (1..servers).for_each(|n| discord.add_server(20_000 + n));
+        assert_eq!(is_caught_up(connected().await, [Discord::group, Discord::dm], crowd).await, is_read);
+    }
+}
