@@ -1,5 +1,7 @@
 //! Notices a model that goes in circles. It reads the history, so a restart does not reset it.
 
+use super::skills::NUDGE;
+use super::turn::EMPTY_REPLY;
 use crate::domain::{Message, ToolCall};
 
 /// How many recent calls are compared.
@@ -29,7 +31,11 @@ fn repeats(history: &[Message], call: &ToolCall, result: &str) -> usize {
 
 /// Calls and their results since a person last spoke, latest first.
 fn recent(history: &[Message]) -> impl Iterator<Item = (&ToolCall, &str)> {
-    let spoke = history.iter().rposition(|message| matches!(message, Message::User { .. })).unwrap_or(0);
+    let is_persons = |message: &Message| match message {
+        Message::User { text, .. } => text != NUDGE && text != EMPTY_REPLY,
+        Message::Assistant(_) | Message::ToolResult { .. } => false,
+    };
+    let spoke = history.iter().rposition(is_persons).unwrap_or(0);
     let steps = history[spoke..].chunk_by(|_, next| matches!(next, Message::ToolResult { .. }));
     steps.rev().flat_map(|step| {
         let calls = match step.first() {

@@ -5,7 +5,7 @@ use super::{TurnRun, Workshop};
 use crate::domain::{Envelope, Letter, Message, SessionId};
 use crate::tools::SKILL_MANAGE;
 
-const NUDGE: &str = "[From the gateway: this task has taken many steps. Carry on with it. Before your final \
+pub(super) const NUDGE: &str = "[From the gateway: this task has taken many steps. Carry on with it. Before your final \
     answer, if you worked out a procedure that will be needed again, save it with skill_manage, or patch the skill \
     that fell short. If not, do not mention this.]";
 

@@ -13,7 +13,7 @@ use crate::store::{Spend, StoreError, Turn};
 
 const OUT_OF_STEPS: &str =
     "[You have used all your steps. Call no more tools. Say what is done and what is left.]";
-const EMPTY_REPLY: &str = "[Your last reply was empty. Answer the user now, in plain text.]";
+pub(super) const EMPTY_REPLY: &str = "[Your last reply was empty. Answer the user now, in plain text.]";
 const MOST_EMPTY_REPLIES: u32 = 3;
 
 /// The entrance, as a turn sees it.
