@@ -153,8 +153,11 @@ impl Holographic {
             Action::Probe | Action::Reason => {
                 let given = request.entity.into_iter().chain(request.entities.unwrap_or_default());
                 let given = given.filter(|name| !name.trim().is_empty());
-                let names: Vec<String> =
-                    given.take(MOST_ENTITIES).map(|name| text::one_line(&name, LONGEST_LABEL)).collect();
+                let names: Vec<String> = given.map(|name| text::one_line(&name, LONGEST_LABEL)).collect();
+                if names.len() > MOST_ENTITIES {
+                    let advice = format!("one call takes at most {MOST_ENTITIES} entities: name fewer");
+                    return Err(RecallError::Refused(advice));
+                }
                 needed(names.first(), if action == Action::Probe { "entity" } else { "entities" })?;
                 store.call(move |store| ranking.about(store, &filter, &names, limit)).await?
             }
