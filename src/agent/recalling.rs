@@ -19,6 +19,10 @@ impl TurnRun<'_> {
         if !workshop.recall.is_on() || envelope.errand.is_some() || !Memory::is_open_to(envelope) {
             return Ok(String::new());
         }
+        // The turn is about to stop, and the provider may charge for each call.
+        if workshop.overrun(envelope)?.is_some() {
+            return Ok(String::new());
+        }
         let known = |line: &str| {
             let mut history = self.agent.history.iter();
             history.any(|message| matches!(message, Message::User { text, .. } if text.contains(line)))
