@@ -65,7 +65,9 @@ impl Workshop {
         let is_wanted =
             self.memory.flush_min_turns > 0 && envelope.errand.is_none() && !session.is_delegated();
         let Some(workshop) = self.itself.upgrade().filter(|_| is_wanted) else { return };
-        if self.reviewing.len() < MOST_AT_ONCE && self.reviewing.insert(session.key.clone()) {
+        if self.reviewing.len() >= MOST_AT_ONCE {
+            tracing::warn!("a conversation gets no review for memories: {MOST_AT_ONCE} others are under way");
+        } else if self.reviewing.insert(session.key.clone()) {
             let review = Arc::new(Review { workshop, envelope: envelope.clone(), session: session.clone() });
             tokio::spawn(async move {
                 if let Err(error) = review.run().await {
@@ -137,7 +139,11 @@ impl Review {
             speaker: envelope.speaker.clone(),
         };
         let mut writes = Vec::new();
-        for call in reply.calls.iter().filter(|call| call.name == spec.name).take(MOST_CALLS) {
+        let calls = reply.calls.iter().filter(|call| call.name == spec.name);
+        if calls.clone().count() > MOST_CALLS {
+            tracing::warn!("in a review, only the first {MOST_CALLS} saves are made");
+        }
+        for call in calls.take(MOST_CALLS) {
             match memory::save_call(&workshop.memory, &occasion, spec, &call.arguments) {
                 Ok(more) => writes.extend(more),
                 // Further lines would put entries in the log.

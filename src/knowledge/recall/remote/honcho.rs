@@ -25,9 +25,10 @@ const LONGEST_MESSAGE: f64 = 25_000.0;
 const LONGEST_QUESTION: usize = 9_999;
 const LONGEST_QUERY: usize = 500;
 const MOST_MESSAGES: usize = 100;
+const MOST_QUESTIONS: usize = 16;
 
 /// Bounds the insights that are under way. Past it, a turn goes without one.
-static REASONING: Semaphore = Semaphore::const_new(16);
+static REASONING: Semaphore = Semaphore::const_new(MOST_QUESTIONS);
 
 #[derive(Clone)]
 pub(super) struct Honcho {
@@ -295,7 +296,10 @@ impl Honcho {
     }
 
     async fn keep_insight(self, place: Place, asked: String) {
-        let Ok(_place) = REASONING.try_acquire() else { return };
+        let Ok(_place) = REASONING.try_acquire() else {
+            tracing::warn!("Honcho is not asked about this turn: {MOST_QUESTIONS} questions are still open");
+            return;
+        };
         let question = format!(
             "In a few sentences: what about this person would help most in a conversation that last touched on this?\n{asked}"
         );
