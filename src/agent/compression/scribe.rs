@@ -56,7 +56,7 @@ impl Scribe<'_> {
             let previous = clip(&summary, most_summary.max(self.request_bytes / 3));
             let room = (self.request_bytes / 4 * 3).saturating_sub(INSTRUCTIONS.len() + previous.len());
             let room = room.max(SMALLEST_PIECE);
-            if rest.len() / room >= MOST_REQUESTS - request {
+            if rest.len().div_ceil(room) > MOST_REQUESTS - request {
                 break;
             }
             let (piece, later) = rest.split_at(rest.floor_char_boundary(room));
