@@ -102,12 +102,13 @@ impl<'a> Snapshot<'a> {
         snapshot.git(&["init", "--quiet", "--bare", "--template="], "").await?;
         snapshot.git(&["remote", "add", "--", "origin", &repository.url], "").await?;
         let fetch = [&FETCH[..], &["--depth=1", "--", "origin", reference]].concat();
-        snapshot.git(&fetch, "").await.map_err(|error| {
-            HubError::Unreachable(format!(
+        snapshot.git(&fetch, "").await.map_err(|error| match error {
+            HubError::Refused(_) => error,
+            _ => HubError::Unreachable(format!(
                 "cannot fetch {reference} of {}: {error}\nCheck both. A commit needs its full id, and a private \
                  repository an SSH address",
                 repository.url
-            ))
+            )),
         })?;
         let commit = snapshot.git(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"], "").await?;
         snapshot.commit = String::from_utf8_lossy(&commit).trim().to_owned();
@@ -210,7 +211,10 @@ impl<'a> Snapshot<'a> {
         let packs = std::fs::read_dir(self.folder.path().join("objects/pack")).into_iter().flatten();
         match packs.filter_map(|pack| Some(pack.ok()?.metadata().ok()?.len())).sum() {
             0..=MOST_DOWNLOAD => Ok(()),
-            _ => Err(HubError::Refused(format!("the download passed {} MiB", MOST_DOWNLOAD >> 20))),
+            _ => Err(HubError::Refused(format!(
+                "the download passed {} MiB; clone the repository yourself, and install from the folder",
+                MOST_DOWNLOAD >> 20
+            ))),
         }
     }
 }

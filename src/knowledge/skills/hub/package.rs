@@ -186,7 +186,7 @@ pub(super) fn entries(root: &Path, skipped: &[&str]) -> Result<Vec<(String, File
             seen += 1;
             if seen > MOST_ENTRIES {
                 let root = root.display();
-                return Err(HubError::Refused(format!("{root} holds over {MOST_ENTRIES} files")));
+                return Err(HubError::Refused(format!("{root} holds over {MOST_ENTRIES} files and folders")));
             }
             match entry.file_type().map_err(at(&folder))? {
                 _ if LITTER.iter().chain(skipped).any(|skipped| name == *skipped) => {}
