@@ -1,10 +1,14 @@
 //! What is remembered and recalled.
 
+mod reviews;
+mod services;
+mod skills;
+
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{call, copy_rows, edge, letters, numbered, padded};
-use crate::harness::{ADA, Reply, Words, World, eventually, serve};
+use crate::harness::{ADA, Words, World, eventually, serve};
 
 /// So many facts about oolong, each of which ends with `rest`.
 fn add_facts(world: &World, count: usize, rest: &str) {
@@ -27,6 +31,43 @@ async fn results_of_the_fact_store() {
 }
 
 #[tokio::test]
+async fn words_and_entities_that_are_looked_up() {
+    let world = World::start_with(json!({"memory.provider": "holographic"})).await;
+    let ask = async |arguments| call(&world, "fact_store", arguments).await;
+    let names = |count| numbered(count, |n| format!("pot{n}"));
+    ask(json!({"action": "add", "content": format!("Oolong is in {}", names(17).join(" "))})).await;
+
+    edge(64, "Oolong", "\"count\":0", async |n| {
+        let noise = numbered(n - 1, |n| format!("cup{n} ")).concat();
+        ask(json!({"action": "search", "query": noise + "oolong"})).await
+    })
+    .await;
+    edge(16, "Oolong", "at most 16 entities*fewer", async |n| {
+        ask(json!({"action": "reason", "entities": names(n)})).await
+    })
+    .await;
+    edge(200, "qq", "q…", async |n| {
+        ask(json!({"action": "update", "fact_id": 1, "tags": letters(n)})).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn facts_that_are_compared() {
+    edge(500, "upstairs*downstairs", "\"count\":0", async |n| {
+        let world = World::start_with(json!({"memory.provider": "holographic"})).await;
+        add_facts(&world, n - 2, "");
+        for place in ["upstairs", "downstairs"] {
+            let fact = format!("The grey cat sleeps {place}");
+            call(&world, "fact_store", json!({"action": "add", "content": fact})).await;
+        }
+        world.home.database().execute("UPDATE facts SET trust = 0.4 WHERE content LIKE '%cat%'", []).unwrap();
+        call(&world, "fact_store", json!({"action": "contradict"})).await
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn recalled_notes() {
     for (line, notes) in [(2000, 4), (2001, 3)] {
         let world = World::start_with(
@@ -38,20 +79,6 @@ async fn recalled_notes() {
         world.telegram.dm(ADA).asks("oolong").await;
         assert_eq!(world.model.last_request().texts("user").concat().matches("Oolong").count(), notes);
     }
-}
-
-#[tokio::test]
-async fn saves_of_a_review() {
-    let world = World::start_with(json!({"memory.flush_min_turns": 1})).await;
-    let ada = world.telegram.dm(ADA);
-    ada.chats("Hello").await;
-    let saves = numbered(17, |n| {
-        json!({"target": "user", "action": "add", "content": format!("Pot {n}.")}).to_string()
-    });
-    world.model.will(Reply::calls(&numbered(17, |n| ("memory", saves[n].as_str()))));
-    ada.says("/new");
-    ada.hears_up_to("Memory updated").await;
-    world.home.read("memories/USER.md").has("Pot 15.").lacks("Pot 16.");
 }
 
 /// A gateway whose embeddings have this size, and the texts that it has had embedded.
@@ -86,4 +113,18 @@ async fn the_text_that_is_embedded() {
         eventually("the fact", async || texts.recv().await.filter(|text| text.contains("Oolong"))).await
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_message_past_a_budget_is_not_embedded() {
+    let (mut world, mut texts) = embedding(2).await;
+    world.home.set("budgets.total.daily_tokens", 110);
+    world.home.set("memory.prefetch_timeout_ms", 30_000);
+    world.daemon.restart().await;
+    let ada = world.telegram.dm(ADA);
+
+    ada.chats("Oolong").await;
+    ada.asks("Sencha").await.has("budget is used up");
+
+    std::iter::from_fn(|| texts.try_recv().ok()).collect::<String>().has("Oolong").lacks("Sencha");
 }
