@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::masked::Masked;
-use super::walk::{DEEPEST, Walk};
+use super::walk::{DEEPEST, LARGEST_IGNORE_FILE, Walk};
 use super::watch::Watch;
 use super::{MOST_OUTPUT, TOOLSET, shown};
 use crate::config::Secrets;
@@ -131,6 +131,10 @@ impl Tool for SearchFiles {
             (Err(error), _) => return Err(super::read::explain(&place, error)),
         }
         search.skipped += walk.skipped;
+        search.notes.extend(walk.cut_rules.map(|below| {
+            let (name, kib) = (shown(&place, &start.join(below)), LARGEST_IGNORE_FILE >> 10);
+            format!("Only the rules in the first {kib} KiB of {name} were applied.")
+        }));
         Ok(search.report())
     }
 }
