@@ -159,8 +159,11 @@ impl Browsers {
         }
     }
 
+    /// Forgets the seats that nobody uses. A call holds its slot, and so does an open browser's planned closing.
     fn slot(&self, scope: &Scope) -> Slot {
-        self.seats().entry(scope.clone()).or_default().slot.clone()
+        let mut seats = self.seats();
+        seats.retain(|_, seat| seat.endpoint.is_some() || Arc::strong_count(&seat.slot) > 1);
+        seats.entry(scope.clone()).or_default().slot.clone()
     }
 
     fn seats(&self) -> MutexGuard<'_, HashMap<Scope, Seat>> {
@@ -199,5 +202,24 @@ impl Browser {
             .collect();
         timeout(Duration::from_secs(3), futures_util::future::join_all(closing)).await.ok();
         String::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_scopes_that_work_or_are_attached_keep_a_seat() {
+        let (browsers, attached, working) = (Browsers::default(), Scope::owner(), Scope::batch(0, "work"));
+        browsers.switch(&attached, "ws://browser.test".parse().ok()).await;
+        let slot = browsers.slot(&working);
+
+        for prompt in 0..100 {
+            assert!(!browsers.is_open(&Scope::batch(1, prompt)).await);
+        }
+
+        assert!(Arc::ptr_eq(&slot, &browsers.slot(&working)) && browsers.any_attached());
+        assert_eq!(browsers.seats().len(), 2);
     }
 }
