@@ -157,10 +157,8 @@ impl Page {
 
     pub(super) async fn console(&mut self, clear: bool, settings: &Settings) -> Said {
         self.allowed(settings).await?;
-        let lines = self
-            .link
-            .change(|seen| if clear { std::mem::take(&mut seen.console) } else { seen.console.clone() });
-        Ok(if lines.is_empty() { "The console is empty.".to_owned() } else { Vec::from(lines).join("\n") })
+        let lines = self.link.change(|seen| seen.read_console(clear));
+        Ok(if lines.is_empty() { "The console is empty.".to_owned() } else { lines.join("\n") })
     }
 
     /// A PNG of what the window shows.

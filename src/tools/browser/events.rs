@@ -31,7 +31,9 @@ pub(super) struct Seen {
     pub(super) tabs: Vec<Tab>,
     /// The session of each frame that runs in a process of its own.
     pub(super) frames: HashMap<String, String>,
-    pub(super) console: VecDeque<String>,
+    console: VecDeque<String>,
+    /// Lines that made room for later ones, since the console was last cleared.
+    console_lost: usize,
     /// For the next result.
     pub(super) notes: Vec<String>,
     pub(super) downloads: Downloads,
@@ -55,6 +57,7 @@ impl Seen {
         link.tell(BROWSER, "Target.attachToTarget", json!({"targetId": target, "flatten": true}));
         if self.tabs.len() > MOST_TABS {
             link.tell(BROWSER, "Target.closeTarget", json!({"targetId": self.tabs.remove(0).target}));
+            self.note(&format!("The oldest tab was closed, since only {MOST_TABS} stay open."));
         }
     }
 
@@ -68,7 +71,22 @@ impl Seen {
     pub(super) fn log(&mut self, level: &str, message: &str) {
         let line = self.line(&format!("{level}: {message}"));
         self.console.push_back(line);
-        self.console.drain(..self.console.len().saturating_sub(MOST_CONSOLE_LINES));
+        self.console_lost +=
+            self.console.drain(..self.console.len().saturating_sub(MOST_CONSOLE_LINES)).len();
+    }
+
+    pub(super) fn read_console(&mut self, clear: bool) -> Vec<String> {
+        let lost = (self.console_lost > 0).then(|| {
+            format!(
+                "[Only the last {MOST_CONSOLE_LINES} lines are kept. Earlier ones: {}.]",
+                self.console_lost
+            )
+        });
+        let lines = lost.into_iter().chain(self.console.iter().cloned()).collect();
+        if clear {
+            (self.console, self.console_lost) = Default::default();
+        }
+        lines
     }
 
     /// Masked before the cut, which could leave half of a secret unrecognised.

@@ -159,13 +159,16 @@ impl Page {
                 }
                 lines += 1;
             }
-            if let Some(element) =
-                element.filter(|_| node.is_among("Iframe IframePresentational") && frames < MOST_FRAMES)
-            {
+            if let Some(element) = element.filter(|_| node.is_among("Iframe IframePresentational")) {
                 frames += 1;
-                // A frame may go away at any moment.
-                walks.extend(self.enter(element, depth_below).await.ok());
+                if frames <= MOST_FRAMES {
+                    // A frame may go away at any moment.
+                    walks.extend(self.enter(element, depth_below).await.ok());
+                }
             }
+        }
+        if frames > MOST_FRAMES {
+            outline += &format!("[Only the first {MOST_FRAMES} of {frames} frames show their content.]");
         }
         Ok(if outline.is_empty() { "[Nothing to show.]".to_owned() } else { outline })
     }
