@@ -4,10 +4,11 @@
 //! survives none of that. The child also keeps their code and heap out of the gateway's memory.
 
 use std::io::{self, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
@@ -26,8 +27,20 @@ static CHILDREN: Semaphore = Semaphore::const_new(2);
 pub(super) enum ConvertError {
     #[error("cannot start the converter: {0}")]
     Start(#[from] io::Error),
-    #[error("the document is damaged, locked with a password, or too complex to read. Try another source")]
+    #[error(
+        "the document is damaged, locked with a password, or too complex to read in {} MiB of memory. \
+         Try another source",
+        MOST_MEMORY >> 20
+    )]
     Unreadable,
+    #[error(
+        "the document is too complex to read in {MOST_CPU_SECONDS} s of processor time. Try another source"
+    )]
+    TooComplex,
+    #[error("the document was not read within {} s. Try again later, or another source", LONGEST.as_secs())]
+    TimedOut,
+    #[error("the document has more than {} MB of text. Try another source", MOST_TEXT / 1_000_000)]
+    TooLong,
 }
 
 #[derive(Clone, Copy)]
@@ -53,11 +66,12 @@ impl Conversion {
 
     /// The child's side. Standard input has a line with the URL, then the document.
     fn run(self) -> Result<(), Box<dyn std::error::Error>> {
-        for (resource, most) in
-            [(Resource::Data, MOST_MEMORY), (Resource::Cpu, MOST_CPU_SECONDS), (Resource::Core, 0)]
+        // With a second to spare, the kernel sends SIGXCPU, which names the cause, and not SIGKILL.
+        for (resource, most, spare) in
+            [(Resource::Data, MOST_MEMORY, 0), (Resource::Cpu, MOST_CPU_SECONDS, 1), (Resource::Core, 0, 0)]
         {
             // This fails where the limit is lower already.
-            setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) }).ok();
+            setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most + spare) }).ok();
         }
         let (mut url, mut document) = (String::new(), Vec::new());
         io::stdin().read_line(&mut url)?;
@@ -81,10 +95,17 @@ impl Conversion {
             input.write_all(format!("{url}\n").as_bytes()).await.ok()?;
             input.write_all(document).await.ok()?;
             drop(input);
-            let mut text = String::new();
-            child.stdout.take()?.take(MOST_TEXT).read_to_string(&mut text).await.ok()?;
-            child.wait().await.ok()?.success().then_some(text)
+            let mut text = Vec::new();
+            child.stdout.take()?.take(MOST_TEXT + 1).read_to_end(&mut text).await.ok()?;
+            Some((text, child.wait().await.ok()?))
         };
-        tokio::time::timeout(LONGEST, exchange).await.ok().flatten().ok_or(ConvertError::Unreadable)
+        match tokio::time::timeout(LONGEST, exchange).await.map_err(|_| ConvertError::TimedOut)? {
+            Some((text, _)) if text.len() as u64 > MOST_TEXT => Err(ConvertError::TooLong),
+            Some((text, end)) if end.success() => {
+                String::from_utf8(text).map_err(|_| ConvertError::Unreadable)
+            }
+            Some((_, end)) if end.signal() == Some(Signal::XCPU.as_raw()) => Err(ConvertError::TooComplex),
+            Some(_) | None => Err(ConvertError::Unreadable),
+        }
     }
 }

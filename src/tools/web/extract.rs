@@ -1,12 +1,14 @@
 //! `web_extract`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8};
 use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::converter::{Conversion, ConvertError};
 use super::fetcher::{Download, FetchError, Fetcher};
@@ -17,6 +19,8 @@ const MOST_URLS: usize = 5;
 const MOST_BYTES: usize = 20_000_000;
 const FEWEST_CHARACTERS: u64 = 500;
 const MOST_CHARACTERS: u64 = 500_000;
+/// Includes the wait for other chats' downloads.
+const LONGEST_CALL: Duration = Duration::from_secs(150);
 
 /// Bounds the documents in memory, across all chats.
 static DOCUMENTS: Semaphore = Semaphore::const_new(8);
@@ -36,6 +40,8 @@ enum Unread {
     NotText(String),
     #[error("it has no text. It may be a scan, or a page that needs JavaScript")]
     Empty,
+    #[error("not done within {} s, since too many pages are being read: try again later", LONGEST_CALL.as_secs())]
+    Crowded,
 }
 
 impl Extract {
@@ -134,9 +140,11 @@ impl Tool for Extract {
         let limit = char_limit.unwrap_or(self.characters).clamp(FEWEST_CHARACTERS, MOST_CHARACTERS) as usize;
         let pages = urls.iter().map(async |url| {
             let name = text::one_line(&self.fetcher.secrets.mask(url), 200);
-            self.read(url, offset, limit).await.map_err(|error| format!("cannot read {name}: {error}"))
+            // For each page, so that a late one does not cost those that were read.
+            let page = timeout(LONGEST_CALL, self.read(url, offset, limit)).await;
+            page.unwrap_or(Err(Unread::Crowded)).map_err(|error| format!("cannot read {name}: {error}"))
         });
-        let pages = super::wait(context, join_all(pages))?;
+        let pages = crate::tools::wait(context, join_all(pages))?;
         if let [Err(problem)] = pages.as_slice() {
             return Err(ToolError::Failed(problem.clone()));
         }

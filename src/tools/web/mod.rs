@@ -10,7 +10,6 @@ mod fetcher;
 mod search;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(crate) use converter::run_if_converter;
 pub(crate) use fetcher::Fetcher;
@@ -18,18 +17,9 @@ pub(super) use fetcher::{FetchError, body};
 pub(crate) use search::{search_services, try_search};
 
 use crate::config::Config;
-use crate::domain::{Tool, ToolContext, ToolError};
-
-/// Includes the wait for other chats' downloads.
-const LONGEST_CALL: Duration = Duration::from_secs(150);
+use crate::domain::Tool;
 
 pub(super) fn tools(config: &Config) -> [Arc<dyn Tool>; 2] {
     let fetcher = Arc::new(Fetcher::from_config(config));
     [Arc::new(search::Search::new(config, fetcher.clone())), Arc::new(extract::Extract::new(config, fetcher))]
-}
-
-/// As [`super::wait`], for at most [`LONGEST_CALL`].
-fn wait<T>(context: &ToolContext, work: impl Future<Output = T>) -> Result<T, ToolError> {
-    super::wait(context, async { tokio::time::timeout(LONGEST_CALL, work).await })?
-        .map_err(|_| ToolError::Failed("too many pages are being read just now: try again later".to_owned()))
 }

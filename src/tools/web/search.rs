@@ -195,7 +195,7 @@ impl Tool for Search {
         self.fetcher
             .refuse_secrets(query)
             .map_err(|error| ToolError::Denied(format!("the query is {error}")))?;
-        super::wait(context, service.search(&self.fetcher, query, count))?.map_err(|problem| {
+        crate::tools::wait(context, service.search(&self.fetcher, query, count))?.map_err(|problem| {
             ToolError::Failed(format!("the search with {} failed: {problem}", service.backend.names[0]))
         })
     }
