@@ -28,7 +28,9 @@ pub(crate) fn danger(text: &str) -> Option<String> {
     let reason = match survey(text) {
         Ok(survey) => survey.dangers.first()?.reason,
         Err(Unreadable::Malformed) => "cannot be read as a shell command",
-        Err(Unreadable::TooLarge) => "is too long or too deeply nested to check (5,000 commands, 31 levels)",
+        Err(Unreadable::TooLarge) => {
+            "is too long or too deeply nested to check (5,000 commands, 31 levels, 4,096 bytes of arithmetic)"
+        }
     };
     Some(reason.to_owned())
 }

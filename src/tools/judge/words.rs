@@ -90,7 +90,7 @@ impl Parser<'_, '_> {
         let start = self.rest;
         let Some(inside) = start.strip_prefix("((") else { return Ok(false) };
         let mut open = 1_usize;
-        let end = inside[..inside.floor_char_boundary(LONGEST_ARITHMETIC)].find(|sign| {
+        let end = inside[..inside.floor_char_boundary(LONGEST_ARITHMETIC + 1)].find(|sign| {
             open = open + usize::from(sign == '(') - usize::from(sign == ')');
             open == 0
         });

@@ -53,9 +53,22 @@ impl Desk {
     }
 
     fn patience(&self, seconds: Option<u64>) -> Duration {
-        let asked = seconds.filter(|seconds| *seconds > 0).unwrap_or(self.timeout);
-        Duration::from_secs(asked.min(self.timeout.max(LONGEST_WAIT)))
+        patience(seconds, self.timeout)
     }
+}
+
+/// In seconds, what a call has `asked` for and what `terminal.timeout` gives.
+fn patience(asked: Option<u64>, usual: u64) -> Duration {
+    let asked = asked.filter(|seconds| *seconds > 0).unwrap_or(usual);
+    Duration::from_secs(asked.min(usual.max(LONGEST_WAIT)))
+}
+
+fn out_of_time(patience: Duration, usual: u64) -> String {
+    let advice = match patience.as_secs() < usual.max(LONGEST_WAIT) {
+        true => "Raise `timeout`, or set `background`",
+        false => "No `timeout` gives more: set `background`",
+    };
+    format!("[stopped at its time limit of {} s. {advice}]", patience.as_secs())
 }
 
 /// Returns when the time is up or the turn is stopped. Shows meanwhile that the call is alive.
@@ -218,10 +231,7 @@ impl Terminal {
         let text = output.cut(&output.text(&bench.secrets, Some(ending)));
         let mut lines = vec![text.trim_end().to_owned()];
         lines.push(match ending {
-            Ending::Stopped => format!(
-                "[stopped at its time limit of {} s. Raise `timeout`, or set `background`]",
-                patience.as_secs()
-            ),
+            Ending::Stopped => out_of_time(patience, self.0.timeout),
             ending => format!("[{ending}]"),
         });
         lines.extend(hints::about(&text, Some(ending), script.confined.as_ref()));
@@ -230,5 +240,24 @@ impl Terminal {
             lines.push(format!("[the working directory is now {}]", folder.display()));
         }
         Ok(lines.join("\n").trim_start_matches('\n').to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_gets_at_most_an_hour_unless_the_setting_is_longer() {
+        for (asked, usual, told) in [
+            (3599, 180, "3599 s. Raise"),
+            (3600, 180, "3600 s. No `timeout`"),
+            (3601, 180, "3600 s. No `timeout`"),
+            (3601, 7200, "3601 s. Raise"),
+            (7201, 7200, "7200 s. No `timeout`"),
+        ] {
+            let text = out_of_time(patience(Some(asked), usual), usual);
+            assert!(text.contains(told), "{text}");
+        }
     }
 }

@@ -72,13 +72,16 @@ impl Herald {
         for pattern in &mut self.notices.patterns {
             if is_armed(pattern) && fresh.contains(&pattern.words) {
                 (pattern.alerts, pattern.not_before) = (pattern.alerts + 1, now + PAUSE_BETWEEN_ALERTS);
-                found.push(pattern.words.clone());
+                found.push((pattern.words.clone(), pattern.alerts == MOST_ALERTS));
             }
         }
-        for words in found {
+        for (words, is_last) in found {
             let all = self.run.output().text(&self.notices.bench.secrets, None);
             let line = all.lines().rfind(|line| line.contains(&words)).unwrap_or_default();
-            let news = format!("printed \"{}\"", text::literal(&self.notices.bench.secrets.mask(&words)));
+            let mut news = format!("printed \"{}\"", text::literal(&self.notices.bench.secrets.mask(&words)));
+            if is_last {
+                news += &format!(". This is the last of {MOST_ALERTS} alerts for these words");
+            }
             tokio::task::spawn_blocking(self.notice(&news, &text::shorten(line, 300)));
         }
     }
