@@ -97,6 +97,7 @@ impl Service {
         let problem = match failure {
             Failure::Silent(wait) => format!("{host} did not answer within {} s", wait.as_secs()),
             // The advice for a chat request would mislead here.
+            Failure::TooLarge => format!("{host} sent more than {} MB", LARGEST_ANSWER / 1_000_000),
             Failure::Reported(report @ Report { status: Some(status @ (400 | 403..)), .. }) => {
                 format!("{host} answered HTTP {status}: {}", with_plain_detail(report).quote(&self.key))
             }

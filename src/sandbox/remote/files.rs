@@ -84,7 +84,7 @@ impl Away {
             Some(73) => return Err(SandboxError::Special(path.to_owned())),
             Some(74) => {
                 return Err(self.remote.failure(format_args!(
-                    "{} is over {} MB, too large to fetch: cut it down with a command",
+                    "{} is over {} MiB, too large to fetch: cut it down with a command",
                     path.display(),
                     most >> 20
                 )));

@@ -102,8 +102,8 @@ impl Remote {
         if script.contains('\0') {
             return Err(self.failure("a command or a path cannot hold a NUL character"));
         }
-        let reached =
-            timeout(LONGEST_START, self.reach()).await.unwrap_or_else(|_| Err("no answer".to_owned()));
+        let late = |_| Err(format!("no answer within {} s", LONGEST_START.as_secs()));
+        let reached = timeout(LONGEST_START, self.reach()).await.unwrap_or_else(late);
         let mut link = reached.map_err(|why| {
             SandboxError::Remote(format!(
                 "nothing was done, because {} (terminal.backend) cannot be reached: {}. The owner should {}",

@@ -17,6 +17,7 @@ use crate::sandbox::{Ending, Launch};
 
 const LARGEST: u64 = 40_000_000;
 const OUTPUT: &str = "{output_path}";
+const LONGEST_SPEAKING: Duration = Duration::from_secs(900);
 const LONGEST_ENCODING: Duration = Duration::from_secs(60);
 const OPUSENC: &str = "opusenc --quiet --ignorelength --downmix-mono --bitrate 32 - -";
 
@@ -115,7 +116,10 @@ impl Program {
         let template = values.iter().fold(template, |template, (mark, value)| fill(&template, mark, value));
         let patience =
             section.first::<Duration>(&["timeout", "timeout_seconds"]).filter(|wait| !wait.is_zero());
-        let patience = patience.unwrap_or(Duration::from_secs(120)).min(Duration::from_secs(900));
+        if patience > Some(LONGEST_SPEAKING) {
+            section.warn("timeout", format!("is lowered to {} seconds", LONGEST_SPEAKING.as_secs()));
+        }
+        let patience = patience.unwrap_or(Duration::from_secs(120)).min(LONGEST_SPEAKING);
         Some(Self { name, template, format, patience })
     }
 
@@ -139,7 +143,14 @@ impl Program {
         let launch = Launch::new("/bin/sh").args(["-c", line.as_str()]).folder(folder.path());
         let printed = run(launch, words.as_bytes(), self.patience).await.map_err(|why| {
             tracing::warn!("the speech command {} {why}", self.name);
-            format!("the speech command {} failed; the log has the details", self.name)
+            match why {
+                Failure::Late(_) => {
+                    format!("the speech command {} {why}; the owner can raise its `timeout`", self.name)
+                }
+                Failure::Other(_) => {
+                    format!("the speech command {} failed; the log has the details", self.name)
+                }
+            }
         })?;
         let bytes = match self.template.contains(OUTPUT) {
             true => read_start(tokio::fs::File::open(output).await.ok(), LARGEST + 1).await,
@@ -159,9 +170,20 @@ fn fill(template: &str, mark: &str, value: &str) -> String {
     bare.replace(mark, &quoted)
 }
 
-/// The program's output, or a clause on how it failed.
-async fn run(launch: Launch, input: &[u8], patience: Duration) -> Result<Vec<u8>, String> {
-    let mut running = launch.spawn().await.map_err(|error| format!("did not start: {error}"))?;
+/// A clause on how a program failed.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("did not end within {} s", .0.as_secs_f64())]
+    Late(Duration),
+    /// May quote the program, so it is only for the log.
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Returns the program's output.
+async fn run(launch: Launch, input: &[u8], patience: Duration) -> Result<Vec<u8>, Failure> {
+    let mut running =
+        launch.spawn().await.map_err(|error| Failure::Other(format!("did not start: {error}")))?;
     let (stdin, stdout, stderr) = (running.stdin.take(), running.stdout.take(), running.stderr.take());
     let feed = async {
         if let Some(mut stdin) = stdin {
@@ -176,12 +198,10 @@ async fn run(launch: Launch, input: &[u8], patience: Duration) -> Result<Vec<u8>
         Ok(((), output, _, Ending::Exited { code: 0, .. })) => Ok(output),
         Ok(((), _, errors, ending)) => {
             let errors = String::from_utf8_lossy(&errors);
-            Err(format!(
-                "ended as {ending:?}: {}",
-                text::one_line(errors.lines().last().unwrap_or_default(), 500)
-            ))
+            let last = text::one_line(errors.lines().last().unwrap_or_default(), 500);
+            Err(Failure::Other(format!("ended as {ending:?}: {last}")))
         }
-        Err(_) => Err(format!("did not end within {} s", patience.as_secs())),
+        Err(_) => Err(Failure::Late(patience)),
     }
 }
 
