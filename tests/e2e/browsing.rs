@@ -77,12 +77,12 @@ async fn world(settings: Value) -> World {
 }
 
 /// The stand-in makes a button of each line.
-async fn site(lines: impl Into<String>) -> String {
+pub async fn site(lines: impl Into<String>) -> String {
     let lines = lines.into();
     serve(Router::new().fallback(async move || lines)).await
 }
 
-fn folders(world: &World) -> Vec<PathBuf> {
+pub fn folders(world: &World) -> Vec<PathBuf> {
     let scopes = world.home.path("scopes").read_dir().into_iter().flatten();
     scopes.map(|scope| scope.unwrap().path().join("browser")).filter(|folder| folder.exists()).collect()
 }

@@ -197,7 +197,8 @@ async fn an_owner_reaches_everyone_a_member_only_their_own_and_a_guest_nobody() 
 async fn a_turn_sends_only_so_many() {
     let world = World::start().await;
     let (ada, bob) = (world.telegram.dm(ADA), world.telegram.dm(BOB));
-    let call = |number| json!({"name": "send_message", "arguments": {"target": "origin,telegram:7102", "message": format!("n{number}")}});
+    let target = |number| if number < 10 { "origin,telegram:7102" } else { "telegram:7102" };
+    let call = |number| json!({"name": "send_message", "arguments": {"target": target(number), "message": format!("n{number}")}});
     let calls: Vec<String> = (0..11).map(|number| call(number).to_string()).collect();
     world
         .model

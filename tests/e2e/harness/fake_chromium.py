@@ -3,6 +3,8 @@
 
 Like Chromium it reads descriptor 3 and writes 4. It notes its start in the current folder. The paths /hang and
 /crash do as they say, /away ends at a file: address, and /load?PORT also asks for that port of localhost.
+Each line of a page is a button, or a frame if it begins with "Frame". At /events, each line is an event to send.
+The calls that it gets are noted in the file `calls`.
 """
 
 import json
@@ -45,25 +47,35 @@ def navigate(written: str) -> None:
     page["url"] = "file:///nothing" if url.path == "/away" else written
     page["text"] = load(url.hostname or "", url.port or 80)
     send({"method": "Page.frameNavigated", "sessionId": "S", "params": {"frame": {"id": "T"}}})
+    if url.path == "/events":
+        for event in map(json.loads, page["text"].splitlines()):
+            if event["params"].get("state") == "completed":
+                Path("downloads", event["params"]["guid"]).write_text("Downloaded")
+            send(event)
+        page["text"] = ""
+
+
+def node(number: int, name: str) -> dict[str, Any]:
+    role = "Iframe" if name.startswith("Frame") else "button"
+    return {"nodeId": name, "backendDOMNodeId": number, "role": {"value": role}, "name": {"value": name}}
 
 
 def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
     if method == "Target.createTarget":
         return {"targetId": "T"}
     if method == "Target.attachToTarget":
-        send({"method": "Target.attachedToTarget", "params": {"sessionId": "S", "targetInfo": {"targetId": "T"}}})
+        session = "S" + params["targetId"].removeprefix("T")
+        send({"method": "Target.attachedToTarget", "params": {"sessionId": session, "targetInfo": params}})
+    if method == "DOM.describeNode":
+        return {"node": {"frameId": str(params["backendNodeId"])}}
     if method == "Page.navigate":
         navigate(params["url"])
     if method == "Page.getNavigationHistory":
         return {"currentIndex": 0, "entries": [{"url": page["url"], "title": "Half an emoji \ud83d"}]}
     if method == "Accessibility.getFullAXTree":
-        names = page["text"].splitlines()
+        names = [f"Inside {params['frameId']}"] if "frameId" in params else page["text"].splitlines()
         root = {"nodeId": "root", "childIds": names}
-        buttons = [
-            {"nodeId": name, "backendDOMNodeId": number, "role": {"value": "button"}, "name": {"value": name}}
-            for number, name in enumerate(names)
-        ]
-        return {"nodes": [root, *buttons]}
+        return {"nodes": [root, *(node(number, name) for number, name in enumerate(names))]}
     if method == "Browser.close":
         sys.exit()
     return {}
@@ -74,5 +86,7 @@ unread = b""
 while chunk := os.read(3, 65536):
     *calls, unread = (unread + chunk).split(b"\0")
     for call in map(json.loads, calls):
+        with open("calls", "a") as log:
+            print(call["method"], *call["params"].values(), file=log)
         send({"id": call["id"], "result": answer(call["method"], call["params"])})
 time.sleep(600)

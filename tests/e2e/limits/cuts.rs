@@ -1,5 +1,7 @@
 //! Limits that cut or leave out, and refuse nothing.
 
+mod observers;
+
 use serde_json::json;
 
 use super::{KIB, afresh, call, edge, letters, numbered, padded, run};
@@ -83,8 +85,9 @@ async fn in_the_file_tools() {
     })
     .await;
     assert_eq!((search(10).await.lines().count(), search(11).await.lines().count()), (21, 21));
-    edge(64 * KIB, "no matches", "Line 100", async |n| {
-        world.home.write("workspace/.gitignore", padded("#", n - "\nlines".len()) + "\nlines");
+    // Without its last letter, the last rule would still hide the file.
+    edge(64 * KIB, "no matches", "Line 100*first 64 KiB of .gitignore", async |n| {
+        world.home.write("workspace/.gitignore", padded("#", n - "\nl*s".len()) + "\nl*s");
         search(0).await
     })
     .await;

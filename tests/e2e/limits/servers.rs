@@ -1,5 +1,10 @@
 //! What web sites, search services and MCP servers can answer.
 
+mod documents;
+mod home_assistant;
+mod mcp;
+mod studio;
+
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
