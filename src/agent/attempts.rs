@@ -1,8 +1,8 @@
 //! Asking one model: the retries, what the failed ones cost, and when to stop waiting for it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::budgets::Meter;
@@ -103,18 +103,14 @@ impl TurnRun<'_> {
             }
         });
         self.spent.extend(self.workshop.bill(model, Purpose::Turn, meter, || self.agent.size()));
-        Ok((outcome?, signs.times().map_or(Duration::ZERO, |(first, last)| last - first)))
+        Ok((outcome?, signs.0.lock().map_or(Duration::ZERO, |(first, last)| last - first)))
     }
 }
 
 impl Signs {
-    fn times(&self) -> MutexGuard<'_, Option<(Instant, Instant)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn note(&self) {
         let now = Instant::now();
-        self.times().get_or_insert((now, now)).1 = now;
+        self.0.lock().get_or_insert((now, now)).1 = now;
     }
 
     /// Returns once there has been no sign by `limit`, or none for long after the last, and says how long.
@@ -122,7 +118,7 @@ impl Signs {
         let (mut due, longest_gap) = (limit?, patience * PATIENCE_ONCE_BEGUN);
         loop {
             sleep_until(due).await;
-            let Some((_, last)) = *self.times() else { return Some(patience) };
+            let Some((_, last)) = *self.0.lock() else { return Some(patience) };
             due = last + longest_gap;
             if due <= Instant::now() {
                 return Some(longest_gap);

@@ -1,9 +1,10 @@
 //! Ending a turn from outside.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -44,12 +45,12 @@ impl Control {
     }
 
     pub(super) fn pause_for(&self, time: Duration) {
-        *self.pause.lock().unwrap_or_else(PoisonError::into_inner) = Some(time);
+        *self.pause.lock() = Some(time);
     }
 
     /// Ends early if the turn is halted.
     pub(crate) async fn sit_out_pause(&self) {
-        let pause = self.pause.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let pause = self.pause.lock().take();
         if let Some(time) = pause {
             self.cancel.run_until_cancelled(tokio::time::sleep(time)).await;
         }
@@ -77,7 +78,7 @@ impl Control {
     }
 
     pub(super) fn touch(&self) {
-        *self.last_activity.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *self.last_activity.lock() = Instant::now();
     }
 
     /// Returns when the turn is halted, which it does itself after `limit` without a touch.
@@ -86,7 +87,7 @@ impl Control {
             if let Some(halt) = self.halted() {
                 return halt;
             }
-            let deadline = *self.last_activity.lock().unwrap_or_else(PoisonError::into_inner) + limit;
+            let deadline = *self.last_activity.lock() + limit;
             if deadline <= Instant::now() {
                 self.halt(Halt::Idle);
             }

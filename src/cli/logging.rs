@@ -3,9 +3,10 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::Utc;
+use parking_lot::Mutex;
 use serde_json::json;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -105,7 +106,7 @@ impl Log {
     pub(super) fn keep(&self, home: &Home, settings: &Settings) {
         self.filter.reload(settings.filter()).ok();
         let files = Files { home: home.clone(), limits: settings.limits, failing: false };
-        *self.sink.files.lock().unwrap_or_else(PoisonError::into_inner) = Some(files);
+        *self.sink.files.lock() = Some(files);
     }
 }
 
@@ -135,7 +136,7 @@ impl Write for &Sink {
         let line = String::from_utf8_lossy(bytes);
         let line = self.secrets.mask(&line);
         let line = hide_private_ids(&line, PLATFORMS);
-        let failure = self.files.lock().unwrap_or_else(PoisonError::into_inner).as_mut().and_then(|files| {
+        let failure = self.files.lock().as_mut().and_then(|files| {
             let error = log_files::append(&files.home, files.limits, &line).err();
             let known = std::mem::replace(&mut files.failing, error.is_some());
             let path = || log_files::path(&files.home, 0);

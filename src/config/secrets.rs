@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use url::Url;
 
 pub(super) const MASK: &str = "[masked-secret]";
@@ -32,12 +33,12 @@ struct Known {
 
 impl Secrets {
     pub(crate) fn add(&self, value: &str) {
-        self.write().lasting.extend(spellings(value));
+        self.0.write().lasting.extend(spellings(value));
     }
 
     /// For a token that is renewed again and again. It is masked until many others have been added since.
     pub(crate) fn add_passing(&self, value: &str) {
-        self.write().pass(spellings(value));
+        self.0.write().pass(spellings(value));
     }
 
     /// Adds a named value if its name says that it is secret, and the password of any URL.
@@ -63,14 +64,14 @@ impl Secrets {
     pub(crate) fn absorb(&self, other: &Secrets) {
         // Copied first, because `other` may be a clone of `self`.
         let theirs = other.read().clone();
-        let mut ours = self.write();
+        let mut ours = self.0.write();
         ours.lasting.extend(theirs.lasting);
         ours.pass(theirs.passing);
     }
 
     pub(crate) fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut spans = Vec::new();
-        let known = self.read();
+        let known = self.0.read();
         for secret in known.lasting.iter().chain(&known.passing).filter(|secret| text.contains(&***secret)) {
             spans.extend(text.match_indices(&**secret).map(|(start, _)| (start, start + secret.len())));
         }
@@ -94,7 +95,7 @@ impl Secrets {
 
     /// How many bytes of `text` can be masked now, whatever comes after it.
     pub(crate) fn maskable(&self, text: &str) -> usize {
-        let known = self.read();
+        let known = self.0.read();
         let mut end = text.len();
         // A whole secret must not be cut either, and it may overlap the start of another.
         loop {
@@ -121,14 +122,6 @@ impl Secrets {
     /// Whether `text` holds what [`Self::mask`] leaves behind, so that saving it could destroy a secret.
     pub(crate) fn holds_mask(&self, text: &str) -> bool {
         text.contains(MASK)
-    }
-
-    fn read(&self) -> RwLockReadGuard<'_, Known> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> RwLockWriteGuard<'_, Known> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

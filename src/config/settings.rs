@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use strum::VariantNames;
 
 use super::convert::{Misfit, Reader};
@@ -81,12 +82,14 @@ impl Config {
     pub(crate) fn check_files(&self, folder: &Path, names: &[&str]) {
         self.warn_of_misnamed(folder, names);
         let errors = names.iter().filter_map(|name| read_text(&folder.join(name)).err());
-        errors.flat_map(|error| error.errors).for_each(|found| self.record().add(Severity::Warning, found));
+        errors
+            .flat_map(|error| error.errors)
+            .for_each(|found| self.record.lock().add(Severity::Warning, found));
     }
 
     fn warn_of_misnamed(&self, folder: &Path, names: &[&str]) {
         for (file, problem) in misnamed(folder, names) {
-            self.record().add(Severity::Warning, Finding::new(&file, None, "", problem));
+            self.record.lock().add(Severity::Warning, Finding::new(&file, None, "", problem));
         }
     }
 
@@ -225,11 +228,11 @@ impl Config {
     }
 
     pub(super) fn asked(&self) -> Record {
-        self.record().clone()
+        self.record.lock().clone()
     }
 
     pub(super) fn note_overruled(&self, key: &str, variable: &str) {
-        keep(&mut self.record().overruled, (key.to_owned(), variable.to_owned()));
+        keep(&mut self.record.lock().overruled, (key.to_owned(), variable.to_owned()));
     }
 
     pub(super) fn read_variable<T>(&self, name: &str, reader: &Reader<'_, T>) -> Option<T> {
@@ -240,7 +243,7 @@ impl Config {
                 self.note_secret(reader, &value);
                 (reader.convert)(&value).map_err(|misfit| self.reject_variable(&name, misfit)).ok()
             });
-            keep(&mut self.record().variables, name);
+            keep(&mut self.record.lock().variables, name);
             given.or(written)
         };
         spellings(name).map(read).fold(None, Option::or)
@@ -266,14 +269,17 @@ impl Config {
     pub(super) fn report_variable(&self, severity: Severity, name: &str, problem: &str) {
         for name in spellings(name) {
             if let Some(variable) = self.variables.get(&name).filter(|variable| !variable.value.is_empty()) {
-                return self.record().add(severity, self.variable_finding(&name, variable.line, problem));
+                return self
+                    .record
+                    .lock()
+                    .add(severity, self.variable_finding(&name, variable.line, problem));
             }
             let written = Node::root(self).child(&name);
             if written.is_set() {
                 return written.report(severity, problem);
             }
         }
-        self.record().add(severity, Finding::new(&self.home.join(ENV_FILE), None, name, problem));
+        self.record.lock().add(severity, Finding::new(&self.home.join(ENV_FILE), None, name, problem));
     }
 
     pub(super) fn variable_finding(&self, name: &str, line: Option<usize>, problem: &str) -> Finding {
@@ -284,11 +290,11 @@ impl Config {
     }
 
     pub(super) fn report_key(&self, severity: Severity, key: &str, line: Option<usize>, problem: &str) {
-        self.record().add(severity, Finding::new(&self.file, line, key, problem));
+        self.record.lock().add(severity, Finding::new(&self.file, line, key, problem));
     }
 
     pub(super) fn note_keys<'k>(&self, keys: impl Iterator<Item = &'k str>) {
-        let mut record = self.record();
+        let mut record = self.record.lock();
         keys.for_each(|key| keep(&mut record.keys, key.to_owned()));
     }
 
@@ -296,10 +302,6 @@ impl Config {
         if let Some(text) = value.text().filter(|_| reader.secret) {
             self.secrets.add(text);
         }
-    }
-
-    fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,7 +1,6 @@
 //! `cron.max_parallel_jobs`. The seats outlast a reload, which may change their number while they are taken.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub(super) struct Seats {
@@ -21,7 +20,7 @@ impl Seats {
     }
 
     pub(super) fn resize(&self, wanted: usize) {
-        let mut count = self.count();
+        let mut count = self.count.lock();
         self.free.add_permits(wanted.saturating_sub(count.present));
         let removed = self.free.forget_permits(count.present.saturating_sub(wanted));
         *count = Count { wanted, present: count.present.max(wanted) - removed };
@@ -30,17 +29,13 @@ impl Seats {
     pub(super) async fn take(&self) -> Option<SemaphorePermit<'_>> {
         loop {
             let seat = self.free.acquire().await.ok()?;
-            let mut count = self.count();
+            let mut count = self.count.lock();
             if count.present == count.wanted {
                 return Some(seat);
             }
             count.present -= 1;
             seat.forget();
         }
-    }
-
-    fn count(&self) -> MutexGuard<'_, Count> {
-        self.count.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Mutex, PoisonError};
 
 use chrono::{
     DateTime, FixedOffset, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Utc,
 };
 use jiff::tz::{self, AmbiguousOffset};
+use parking_lot::Mutex;
 
 use super::{Timestamp, text};
 
@@ -63,7 +63,7 @@ impl FromStr for Zone {
             let example = text::nearest(written, names.iter().map(String::as_str)).unwrap_or("Europe/Berlin");
             return Err(UnknownZone { example: example.to_owned() });
         };
-        let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = LOADED.lock();
         Ok(*loaded.entry(name).or_insert_with(|| Self(Box::leak(Box::new(rules)))))
     }
 }

@@ -4,11 +4,12 @@
 //! deliver it late while another could deliver it now.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 use futures_util::future::select_all;
+use parking_lot::{Mutex, MutexGuard};
 use petasos_adapter::{Address, Outgoing, Platform, SendError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -66,15 +67,11 @@ pub(super) struct Alarms {
 
 impl Alarms {
     fn troubles(&self) -> MutexGuard<'_, BTreeMap<Subject, Trouble>> {
-        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut troubles = self.troubles.lock();
         troubles.retain(|subject, trouble| {
             !subject.is_other_model() || Utc::now() - trouble.last_seen < FORGOTTEN_AFTER
         });
         troubles
-    }
-
-    fn saved(&self) -> MutexGuard<'_, Vec<Subject>> {
-        self.saved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn raise(&self, subject: Subject, cause: &str, patience: Option<TimeDelta>, told_in: Option<&Address>) {
@@ -211,7 +208,7 @@ impl Gateway {
     pub(super) async fn recall_alarms(&self) -> Result<(), StoreError> {
         let stored = self.store.call(|store| store.home_value::<Vec<(Subject, Trouble)>>(STORED_AS)).await?;
         for (subject, trouble) in stored.unwrap_or_default() {
-            self.alarms.saved().push(subject.clone());
+            self.alarms.saved.lock().push(subject.clone());
             self.alarms.troubles().entry(subject).or_insert(trouble);
         }
         self.alarms.changed.notify_one();
@@ -352,12 +349,12 @@ impl Gateway {
     async fn save_alarms(&self) {
         let mut told: Vec<(Subject, Trouble)> = self.alarms.troubles().clone().into_iter().collect();
         told.retain(|(subject, trouble)| trouble.told_in.is_some() && *subject != Subject::Disk);
-        if told.iter().map(|(subject, _)| subject).ne(self.alarms.saved().iter()) {
+        if told.iter().map(|(subject, _)| subject).ne(self.alarms.saved.lock().iter()) {
             let subjects = told.iter().map(|(subject, _)| subject.clone()).collect();
             let save =
                 self.store.call(move |store| store.change_home_value(STORED_AS, |stored| *stored = told));
             if save.await.is_ok() {
-                *self.alarms.saved() = subjects;
+                *self.alarms.saved.lock() = subjects;
             }
         }
     }

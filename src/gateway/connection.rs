@@ -1,9 +1,9 @@
 //! How one adapter's connection is doing. It outlives a reload that leaves the adapter's settings alone.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
 use petasos_adapter::{Platform, SendError};
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
@@ -93,13 +93,13 @@ impl Connection {
 
     /// Does nothing if it has a supervisor already.
     pub(super) fn open(&self, supervise: impl FnOnce() -> tokio::task::JoinHandle<Option<()>>) {
-        self.supervisor.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(supervise);
+        self.supervisor.lock().get_or_insert_with(supervise);
     }
 
     /// Returns when nothing is received through it any more.
     pub(super) async fn retire(&self) {
         self.retired.cancel();
-        let supervisor = self.supervisor.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let supervisor = self.supervisor.lock().take();
         if let Some(supervisor) = supervisor {
             supervisor.await.ok();
         }

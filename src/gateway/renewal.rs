@@ -3,7 +3,9 @@
 //! A reload makes a new [`Gateway`] that shares the old one's lanes, slots and holds. Work that is
 //! under way keeps the one that it began with, and each next piece of work takes the latest.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::{Gateway, Parts, control};
 use crate::config::Home;
@@ -20,11 +22,11 @@ pub(crate) struct Latest(Arc<Mutex<Weak<Gateway>>>);
 impl Latest {
     /// `None` once the daemon has ended.
     pub(crate) fn get(&self) -> Option<Arc<Gateway>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).upgrade()
+        self.0.lock().upgrade()
     }
 
     pub(super) fn set(&self, gateway: &Arc<Gateway>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(gateway);
+        *self.0.lock() = Arc::downgrade(gateway);
     }
 }
 

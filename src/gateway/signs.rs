@@ -1,8 +1,9 @@
 //! Typing and receipts: traffic that may be dropped, and so never crowds out a reply.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use petasos_adapter::{Address, MessageId, SendError, Signal, Stage};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
@@ -35,7 +36,7 @@ impl Default for Pacer {
 
 impl Pacer {
     fn reserve(&self) -> Option<Instant> {
-        let mut next = self.next_slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = self.next_slot.lock();
         let slot = Some(Instant::now().max(*next)).filter(|slot| *slot < Instant::now() + LONGEST_DELAY)?;
         *next = slot + BETWEEN_SIGNS;
         Some(slot)

@@ -1,10 +1,11 @@
 //! What the gateway can say about itself: the health check, the counters and the status report.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use chrono::Utc;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
@@ -121,8 +122,7 @@ impl Gateway {
         let stored = async {
             let alone = vitals.checking.clone().lock_owned().await;
             let read = self.store.call(move |store| {
-                let (mut tokens, _alone) =
-                    (vitals.tokens.lock().unwrap_or_else(PoisonError::into_inner), alone);
+                let (mut tokens, _alone) = (vitals.tokens.lock(), alone);
                 *tokens = store.tokens(*tokens)?;
                 Ok((store.queues()?, *tokens))
             });

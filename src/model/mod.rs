@@ -44,7 +44,7 @@ mod trial;
 mod wire;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, RwLock};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use acp::{Child, Program};
 pub(crate) use chat::readable_reasoning;
@@ -62,6 +62,8 @@ pub(crate) use trial::{Hosted, hosted};
 
 use self::settings::Choice;
 use self::wire::Wire;
+use parking_lot::{Mutex, RwLock};
+
 use crate::config::Config;
 use crate::domain::text::nearest;
 use crate::domain::{Message, Reply, ToolSpec, Usage};

@@ -3,8 +3,9 @@
 //! A provider's key variable is sent only to that provider's usual address, or to the one in its
 //! own `*_BASE_URL` variable. A section's `api_key` goes wherever that section points.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use reqwest::Proxy;
 use secrecy::ExposeSecret;
 use strum::VariantNames;

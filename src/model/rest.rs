@@ -1,6 +1,5 @@
 //! A model that has just failed rests, so that each message does not find the fault anew.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -27,7 +26,7 @@ impl Model {
 
     /// Why it rests, if it still does.
     pub(crate) fn resting(&self) -> Option<ModelError> {
-        let rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
+        let rest = self.rest.lock();
         rest.as_ref().filter(|rest| rest.until > Instant::now()).map(|rest| rest.cause.clone())
     }
 
@@ -45,6 +44,6 @@ impl Model {
     }
 
     fn set_rest(&self, rest: Option<Rest>) {
-        *self.rest.lock().unwrap_or_else(PoisonError::into_inner) = rest;
+        *self.rest.lock() = rest;
     }
 }

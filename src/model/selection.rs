@@ -1,6 +1,6 @@
 //! Choosing another model at run time, for a chat, a job or everyone.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -55,11 +55,11 @@ pub(crate) struct Keyring {
 impl Models {
     /// The main model, changed by `selection`.
     pub(crate) fn select(&self, selection: &Selection) -> Result<Arc<Model>, NoModel> {
-        let selection = selection.over(&self.everywhere.read().unwrap_or_else(PoisonError::into_inner));
+        let selection = selection.over(&self.everywhere.read());
         if selection == Selection::default() {
             return self.main.clone();
         }
-        let mut selected = self.selected.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut selected = self.selected.lock();
         if let Some(model) = selected.get(&selection) {
             return Ok(model.clone());
         }
@@ -120,7 +120,7 @@ impl Models {
         let mut change = Change::default();
         let provider =
             selection.provider.as_deref().or(before.as_ref().ok().map(|before| before.provider_name()));
-        let saved = self.everywhere.read().unwrap_or_else(PoisonError::into_inner).provider.clone();
+        let saved = self.everywhere.read().provider.clone();
         let stays = |name: &str| saved.as_deref().map_or(self.resolver.is_main(name), |saved| saved == name);
         if let Some(provider) = provider.filter(|name| selection.provider.is_some() && !stays(name)) {
             let is_own =
@@ -153,7 +153,7 @@ impl Models {
 
     /// Has this process follow a change that was saved in `config.yaml`.
     pub(crate) fn adopt(&self, selection: &Selection) {
-        let mut everywhere = self.everywhere.write().unwrap_or_else(PoisonError::into_inner);
+        let mut everywhere = self.everywhere.write();
         *everywhere = selection.over(&everywhere);
     }
 

@@ -6,9 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
@@ -92,7 +93,7 @@ impl Database {
         if let Some(writer) = self.writer.get() {
             return Ok(writer);
         }
-        let _alone = self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.opening.lock();
         if let Some(writer) = self.writer.get() {
             return Ok(writer);
         }
@@ -107,7 +108,7 @@ impl Database {
         operation: impl FnOnce(&Connection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         // Closing this connection would drop the locks of an open one.
-        let _alone = self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.opening.lock();
         let file = url::Url::from_file_path(self.path()).ok().filter(|_| self.writer.get().is_none());
         let uri = format!("{}?immutable=1", file.ok_or(StoreError::Locked)?);
         operation(&Connection::open_with_flags(
@@ -134,7 +135,7 @@ impl Database {
     ) -> Result<T, StoreError> {
         let writer = self.writer()?;
         self.queued.fetch_add(1, Ordering::SeqCst);
-        let mut writer = writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = writer.lock();
         let alone = self.queued.fetch_sub(1, Ordering::SeqCst) == 1;
         // The mode cannot change inside a transaction, so one that others may join is synced.
         let verdict = writer
@@ -163,9 +164,11 @@ impl Database {
         &self,
         operation: impl FnOnce(&Connection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let mut slot = self.readers.iter().find_map(|reader| reader.try_lock().ok()).unwrap_or_else(|| {
-            self.readers[rand::random_range(0..READERS)].lock().unwrap_or_else(PoisonError::into_inner)
-        });
+        let mut slot = self
+            .readers
+            .iter()
+            .find_map(Mutex::try_lock)
+            .unwrap_or_else(|| self.readers[rand::random_range(0..READERS)].lock());
         let connection = match slot.take() {
             Some(connection) => connection,
             None => self.writer().and_then(|_| connect(&self.path()))?,

@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::StoreError;
 
@@ -25,7 +26,7 @@ impl Presence {
 
     /// The name under which this process claims turns.
     pub(super) fn announce(&self) -> Result<&str, StoreError> {
-        let mut lock = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lock = self.lock.lock();
         if lock.is_none() {
             *lock = Some(self.take_lock().map_err(|error| StoreError::unusable(&self.folder, error))?);
         }

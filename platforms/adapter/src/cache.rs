@@ -1,9 +1,9 @@
 //! What an adapter keeps in memory because it can be asked again.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::time::Instant;
 
@@ -22,11 +22,11 @@ impl<V: Clone> Cache<V> {
     const CAPACITY: usize = 2000;
 
     pub fn get(&self, key: &str) -> Option<V> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+        self.0.lock().get(key).cloned()
     }
 
     pub fn put(&self, key: &str, value: V) {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         if entries.len() >= Self::CAPACITY {
             entries.clear();
         }

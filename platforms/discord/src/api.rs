@@ -1,9 +1,9 @@
 //! One REST request, and what its outcome means.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use petasos_adapter::http::{Answer, Http};
 use petasos_adapter::{LinkError, SendError};
 use reqwest::{Method, Proxy, RequestBuilder};
@@ -177,7 +177,7 @@ impl Api {
     }
 
     fn refills(&self) -> MutexGuard<'_, HashMap<Bucket, Instant>> {
-        let mut refills = self.refills.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut refills = self.refills.lock();
         refills.retain(|_, at| *at > Instant::now());
         refills
     }

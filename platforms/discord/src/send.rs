@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::str::FromStr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use petasos_adapter::http::items;
 use petasos_adapter::{Address, MessageId, Outgoing, SendError, Signal, Stage};
 use reqwest::Method;
@@ -40,13 +40,9 @@ pub(crate) struct Sender {
 struct Recent<T>(Mutex<VecDeque<T>>);
 
 impl<T> Recent<T> {
-    fn all(&self) -> MutexGuard<'_, VecDeque<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The newest comes first.
     fn add(&self, entry: T) {
-        let mut all = self.all();
+        let mut all = self.0.lock();
         all.truncate(REMEMBERED - 1);
         all.push_front(entry);
     }

@@ -1,8 +1,8 @@
 //! Which changes of state are worth a turn.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use petasos_adapter::{Cache, Settings};
 
 /// Their states change because a notification was sent.
@@ -54,7 +54,7 @@ impl Watch {
     }
 
     pub fn note_notification(&self) {
-        self.recent().notified = Some(Instant::now());
+        self.recent.lock().notified = Some(Instant::now());
     }
 
     /// Counts the change if it may pass.
@@ -63,7 +63,7 @@ impl Watch {
         if !self.covers(entity) || before.is_some_and(|(time, _)| time.elapsed() < self.cooldown) {
             return false;
         }
-        let mut recent = self.recent();
+        let mut recent = self.recent.lock();
         let echoes = match (before, recent.notified) {
             (Some((passed, echoes)), Some(notified)) if notified > passed && notified.elapsed() < ECHO => {
                 echoes + 1
@@ -105,9 +105,5 @@ impl Watch {
 
     fn has_lists(&self) -> bool {
         !self.domains.is_empty() || !self.entities.is_empty()
-    }
-
-    fn recent(&self) -> MutexGuard<'_, Recent> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,15 +5,15 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use petasos_adapter::NotStored;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::history::Message;
-use crate::lock;
 use crate::names::PATIENCE;
 use crate::team::Team;
 
@@ -47,16 +47,16 @@ impl Team<'_> {
         let is_same = |post: &Arc<Post>| {
             post.channel == channel && post.message.ts == message.ts && post.edit.as_deref() == edit
         };
-        if lock(&self.held.posts).iter().any(is_same) {
+        if self.held.posts.lock().iter().any(is_same) {
             return Ok(false);
         }
-        let in_line = lock(&self.held.posts).iter().any(|post| post.channel == channel);
+        let in_line = self.held.posts.lock().iter().any(|post| post.channel == channel);
         let waits = !self.is_ours(&message)
             && (in_line || !self.catch_up_now(channel, &message.ts, PATIENCE).await?);
         let (channel, edit) = (channel.to_owned(), edit.map(str::to_owned));
         let post = Post { channel, message, edit, deadline: Instant::now() + LONGEST_WAIT };
-        if waits && lock(&self.held.posts).len() < MAX_POSTS {
-            lock(&self.held.posts).push_back(Arc::new(post));
+        if waits && self.held.posts.lock().len() < MAX_POSTS {
+            self.held.posts.lock().push_back(Arc::new(post));
             self.held.added.notify_one();
             return Ok(false);
         }
@@ -66,7 +66,7 @@ impl Team<'_> {
     pub async fn release_held(&self) -> Result<Infallible, NotStored> {
         loop {
             // It stays in line until it is stored, so that none overtakes it.
-            let Some(post) = lock(&self.held.posts).front().cloned() else {
+            let Some(post) = self.held.posts.lock().front().cloned() else {
                 self.held.added.notified().await;
                 continue;
             };
@@ -76,7 +76,7 @@ impl Team<'_> {
                 sleep(BETWEEN_TRIES).await;
             }
             self.pass_on(&post).await?;
-            lock(&self.held.posts).pop_front();
+            self.held.posts.lock().pop_front();
         }
     }
 

@@ -23,7 +23,7 @@ mod team;
 mod text;
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use petasos_adapter::{
@@ -154,8 +154,4 @@ impl Adapter for Slack {
     async fn publish_menu(&self, _entries: &[MenuEntry]) -> Result<(), SendError> {
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

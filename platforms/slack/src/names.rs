@@ -1,14 +1,13 @@
 //! The names of people and channels. A lookup never holds up a message for long, nor fails it.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use petasos_adapter::Cache;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::api::{Api, Caller};
-use crate::lock;
 
 const KEPT_FOR: Duration = Duration::from_secs(6 * 3600);
 /// An envelope must be acknowledged within 3 s.
@@ -26,7 +25,7 @@ impl Names {
     pub async fn of(&self, api: &Api, bot: Caller, id: &str) -> Option<String> {
         let (name, fresh) =
             self.known.get(id).map_or((None, false), |(name, at)| (name, at.elapsed() < KEPT_FOR));
-        if fresh || lock(&self.resting_until).is_some_and(|until| Instant::now() < until) {
+        if fresh || self.resting_until.lock().is_some_and(|until| Instant::now() < until) {
             return name;
         }
         let (method, key) = match id.chars().next()? {
@@ -42,7 +41,7 @@ impl Names {
             }
             Ok(Err(failure)) if failure.is_final() => None,
             _ => {
-                *lock(&self.resting_until) = Some(Instant::now() + REST_AFTER_FAILURE);
+                *self.resting_until.lock() = Some(Instant::now() + REST_AFTER_FAILURE);
                 return name;
             }
         };

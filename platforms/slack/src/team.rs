@@ -1,9 +1,9 @@
 //! One workspace during one connection: who the bot is there, and how far its posts were handed over.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::Mutex;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use petasos_adapter::http::Answer;
 use petasos_adapter::{Inbound, Intake, LinkError, NotStored};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{ADD_SCOPES, Caller, Failure, Route};
 use crate::held::Held;
 use crate::history::{Message, micros};
-use crate::{Slack, inbound, lock, manifest};
+use crate::{Slack, inbound, manifest};
 
 /// Events come out of order, and Slack retries one for five minutes. In microseconds.
 const MARGIN: u64 = 6 * 60 * 1_000_000;
@@ -139,7 +139,7 @@ impl<'a> Team<'a> {
     ) -> Result<bool, NotStored> {
         if let Some(parent) = message.parent().filter(|_| self.is_ours(message)) {
             let (thread, threads) =
-                ((channel.to_owned(), parent.to_owned()), &mut lock(&self.progress).threads);
+                ((channel.to_owned(), parent.to_owned()), &mut self.progress.lock().threads);
             let is_news = threads.front() != Some(&thread);
             threads.retain(|known| *known != thread);
             threads.push_front(thread);
@@ -153,7 +153,7 @@ impl<'a> Team<'a> {
         let Some(event) = self.post(channel, message, edit).await? else { return Ok(false) };
         self.accept(event).await?;
 
-        let (time, mut progress) = (micros(edit.unwrap_or(&message.ts)), lock(&self.progress));
+        let (time, mut progress) = (micros(edit.unwrap_or(&message.ts)), self.progress.lock());
         progress.newest = progress.newest.max(time);
         progress.seen.push_front((time, key));
         progress.seen.truncate(MAX_SEEN);
@@ -166,7 +166,7 @@ impl<'a> Team<'a> {
     }
 
     fn has_seen(&self, key: &str) -> bool {
-        lock(&self.progress).seen.iter().any(|(_, seen)| seen == key)
+        self.progress.lock().seen.iter().any(|(_, seen)| seen == key)
     }
 
     pub async fn accept(&self, event: Inbound) -> Result<(), NotStored> {
@@ -176,7 +176,7 @@ impl<'a> Team<'a> {
 
     pub async fn save(&self) -> Result<(), NotStored> {
         let note = {
-            let mut progress = lock(&self.progress);
+            let mut progress = self.progress.lock();
             if progress.caught_up.is_none() {
                 progress.cursor = progress.cursor.max(progress.newest);
             }
@@ -188,30 +188,30 @@ impl<'a> Team<'a> {
     }
 
     pub fn recent_threads(&self, channel: &str) -> Vec<String> {
-        let threads = &lock(&self.progress).threads;
+        let threads = &self.progress.lock().threads;
         threads.iter().filter(|(place, _)| place == channel).map(|(_, parent)| parent.clone()).collect()
     }
 
     pub fn is_behind(&self, channel: &str) -> bool {
-        lock(&self.progress).caught_up.as_ref().is_some_and(|done| !done.contains(channel))
+        self.progress.lock().caught_up.as_ref().is_some_and(|done| !done.contains(channel))
     }
 
     pub fn mark_caught_up(&self, channel: &str) {
-        if let Some(done) = &mut lock(&self.progress).caught_up {
+        if let Some(done) = &mut self.progress.lock().caught_up {
             done.insert(channel.to_owned());
         }
     }
 
     /// Returns whether catching up has failed for longer than [`PATIENCE`].
     pub async fn note_failure(&self) -> Result<bool, NotStored> {
-        let since = *lock(&self.progress).failing_since.get_or_insert_with(now);
+        let since = *self.progress.lock().failing_since.get_or_insert_with(now);
         self.save().await?;
         Ok(now().saturating_sub(since) > PATIENCE)
     }
 
     pub async fn finish_catching_up(&self) -> Result<(), NotStored> {
-        lock(&self.progress).caught_up = None;
-        lock(&self.progress).failing_since = None;
+        self.progress.lock().caught_up = None;
+        self.progress.lock().failing_since = None;
         self.save().await
     }
 }

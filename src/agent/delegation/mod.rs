@@ -8,10 +8,11 @@ mod report;
 mod tool;
 
 use std::panic::resume_unwind;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -174,7 +175,7 @@ impl Delegation<'_> {
     fn run_all(&self, tasks: &[Task]) -> Vec<Delegated> {
         let (workshop, runtime, span) = (self.parent.workshop, Handle::current(), tracing::Span::current());
         let waiting = Mutex::new(tasks.iter().enumerate());
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || waiting.lock().next();
         let work = || {
             let _entered = (runtime.enter(), span.enter());
             std::iter::from_fn(&next).map(|(index, task)| self.run(index, task)).collect::<Vec<_>>()

@@ -1,7 +1,8 @@
 //! The wizard's steps, answered from the dashboard inside the running gateway.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use petasos_adapter::Connector;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -40,8 +41,7 @@ impl Page {
 
     fn show(&self, owner: Owner) -> (watch::Sender<Owner>, CancellationToken) {
         let ((news, latest), stop) = (watch::channel(owner), self.shutdown.child_token());
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((latest, stop.clone().drop_guard()));
+        *self.latest.lock() = Some((latest, stop.clone().drop_guard()));
         (news, stop)
     }
 
@@ -146,7 +146,7 @@ json!({"name": connector.name, "title": connector.title, "connected": connected,
     }
 
     fn owner(&self) -> Owner {
-        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let latest = self.latest.lock();
         latest.as_ref().map_or(Owner::None, |(owner, _)| owner.borrow().clone())
     }
 }

@@ -5,9 +5,10 @@
 mod painter;
 mod scene;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -98,7 +99,7 @@ impl Live {
             .filter(|link| link.adapter.capabilities().edits)?;
         let shared = Arc::new(Shared::default());
         if turn.resumed {
-            lock(&shared.shown).previews = gateway.store.previews(turn.id).unwrap_or_default();
+            shared.shown.lock().previews = gateway.store.previews(turn.id).unwrap_or_default();
         }
         let painter = Painter::new(gateway.clone(), link.clone(), turn, shared.clone())?;
         let secrets = gateway.secrets().clone();
@@ -106,7 +107,7 @@ impl Live {
     }
 
     pub(super) fn show(&self, event: Event) {
-        lock(&self.shared.scene).take(event, &self.secrets);
+        self.shared.scene.lock().take(event, &self.secrets);
     }
 
     /// Stops, and returns once no edit is on its way, or has been given up.
@@ -117,14 +118,14 @@ impl Live {
             && Handle::current().block_on(tokio::time::timeout(LAST_STROKE_WAIT, &mut self.painter)).is_err()
         {
             // It could land after the final text.
-            let previews = &mut lock(&self.shared.shown).previews;
+            let previews = &mut self.shared.shown.lock().previews;
             previews.spoilt.extend(previews.draft.take());
         }
     }
 
     /// Has the turn's last parcel take the preview's place, and clear the rest away.
     pub(super) fn hand_over(self, turn: &Turn, parcels: &mut Vec<Parcel>) {
-        let mut shown = lock(&self.shared.shown);
+        let mut shown = self.shared.shown.lock();
         shown.handed_over = true;
         let Previews { draft, progress, spoilt } = std::mem::take(&mut shown.previews);
         let removes: Vec<_> = progress.filter(|_| !shown.keeps_progress).into_iter().chain(spoilt).collect();
@@ -141,10 +142,6 @@ impl Drop for Live {
     fn drop(&mut self) {
         self.shared.over.cancel();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `/verbose`.

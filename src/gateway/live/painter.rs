@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use petasos_adapter::{MessageId, Outgoing, SendError, Signal, split};
 
-use super::{DETAIL, Detail, Shared, lock};
+use super::{DETAIL, Detail, Shared};
 use crate::domain::{Origin, SessionId, TurnId};
 use crate::gateway::Gateway;
 use crate::gateway::link::Link;
@@ -72,7 +72,7 @@ impl Painter {
         let chosen =
             self.gateway.store.call(move |store| store.session_value(&session, DETAIL)).await.ok()?;
         let detail = chosen.unwrap_or(self.link.live.detail);
-        lock(&self.shared.shown).keeps_progress = matches!(detail, Detail::All | Detail::Verbose);
+        self.shared.shown.lock().keeps_progress = matches!(detail, Detail::All | Detail::Verbose);
         let mut pace =
             if self.origin.is_group() { SLOW_PACE } else { Duration::ZERO }.max(self.link.live.edit_interval);
         loop {
@@ -85,7 +85,7 @@ impl Painter {
             {
                 self.begin_stroke()?;
                 let outcome = self.apply(stroke).await;
-                lock(&self.shared.shown).painting = false;
+                self.shared.shown.lock().painting = false;
                 match outcome {
                     Ok(()) | Err(SendError::NotSent(_)) => {}
                     Err(SendError::RateLimited(wait)) => self.gateway.hold(&chat, wait),
@@ -100,13 +100,13 @@ impl Painter {
 
     /// Checked under the lock, so that the turn's end either sees the stroke or prevents it.
     fn begin_stroke(&self) -> Option<()> {
-        let mut shown = lock(&self.shared.shown);
+        let mut shown = self.shared.shown.lock();
         shown.painting = !self.shared.over.is_cancelled();
         shown.painting.then_some(())
     }
 
     fn next_stroke(&self, detail: Detail) -> Option<Stroke> {
-        let (scene, settings) = (lock(&self.shared.scene), self.link.live);
+        let (scene, settings) = (self.shared.scene.lock(), self.link.live);
         let fresh = |slot: Slot, text: Option<String>| {
             text.filter(|text| *text != self.painted[slot as usize]).map(|text| Stroke::Write(slot, text))
         };
@@ -117,7 +117,7 @@ impl Painter {
             );
         }
         let progress = fresh(Slot::Progress, scene.progress(detail));
-        let stale = lock(&self.shared.shown).previews.draft.clone().filter(|_| scene.has_called());
+        let stale = self.shared.shown.lock().previews.draft.clone().filter(|_| scene.has_called());
         stale.map(Stroke::EraseDraft).or(progress)
     }
 
@@ -150,7 +150,7 @@ impl Painter {
             queued_at: chrono::Utc::now().timestamp_millis(),
             ..Outgoing::default()
         };
-        let existing = slot.of(&mut lock(&self.shared.shown).previews).clone();
+        let existing = slot.of(&mut self.shared.shown.lock().previews).clone();
         match existing {
             Some(message) => {
                 let outcome = adapter.edit(to, &message, &part).await;
@@ -191,7 +191,7 @@ impl Painter {
     /// `false` if the turn has ended meanwhile.
     async fn change(&self, change: impl FnOnce(&mut Previews)) -> bool {
         let previews = {
-            let mut shown = lock(&self.shared.shown);
+            let mut shown = self.shared.shown.lock();
             if shown.handed_over {
                 return false;
             }

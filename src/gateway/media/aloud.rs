@@ -3,8 +3,9 @@
 //! Speaking begins once the turn has ended and its text is in the outbox, and nothing stored says that
 //! it is due. So it cannot hold up the text, and a crash loses the voice note instead of repeating it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use petasos_adapter::{Address, MediaKind, OutgoingFile};
 use tokio_util::sync::CancellationToken;
 
@@ -90,7 +91,7 @@ impl Aloud {
 
 impl Speaking {
     fn unfinished(&self) -> MutexGuard<'_, Vec<Utterance>> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         all.retain(|utterance| !utterance.over.is_cancelled());
         all
     }

@@ -1,7 +1,8 @@
 //! A visitor's turn, and how it is shown.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use petasos_adapter::Attachment;
 use tokio_util::sync::CancellationToken;
 
@@ -106,7 +107,7 @@ impl Onlookers<'_> {
         core.vitals.count_turn(exit.reason());
         let cut_off = matches!(exit, TurnExit::Answered { hit_output_limit: true, .. });
         if cut_off {
-            conversations.workshop.secrets.mask_cut_end(&mut self.draft().held);
+            conversations.workshop.secrets.mask_cut_end(&mut self.draft.lock().held);
         }
         match (exit.answer(), exit) {
             (Some(whole), _) => self.complete(whole),
@@ -145,7 +146,7 @@ impl Onlookers<'_> {
     }
 
     fn write(&self, piece: &str) {
-        let mut draft = self.draft();
+        let mut draft = self.draft.lock();
         draft.held.push_str(piece);
         draft.begun |= !piece.is_empty();
         let safe = self.gateway.secrets().maskable(&draft.held);
@@ -155,12 +156,12 @@ impl Onlookers<'_> {
 
     /// Shows the rest of a reply, or all of one that did not come in pieces.
     fn complete(&self, whole: &str) {
-        let Draft { held, begun } = std::mem::take(&mut *self.draft());
+        let Draft { held, begun } = std::mem::take(&mut *self.draft.lock());
         self.publish_text(if begun { &held } else { whole });
     }
 
     fn discard(&self) {
-        if std::mem::take(&mut *self.draft()).begun {
+        if std::mem::take(&mut *self.draft.lock()).begun {
             self.publish(Happening::Discard);
         }
     }
@@ -186,10 +187,6 @@ impl Onlookers<'_> {
 
     fn each(&self, act: impl Fn(&Watcher)) {
         self.gateway.watchers.each(self.lane, &self.envelope.scope, act);
-    }
-
-    fn draft(&self) -> MutexGuard<'_, Draft> {
-        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Who watches which lane, and what each has not read yet.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use dashmap::DashMap;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Happening;
@@ -79,13 +80,13 @@ impl Watchers {
 
 impl Watcher {
     pub(super) fn show(&self, happening: Happening) {
-        self.state().push(happening);
+        self.state.lock().push(happening);
         self.news.notify_one();
     }
 
     /// Shows each question once, also to a visit that begins while it is being asked.
     pub(super) fn ask(&self, OpenQuestion { question, expires, .. }: &OpenQuestion) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.asked.as_ref() != Some(question) {
             state.asked = Some(question.clone());
             let Question { token, markdown, buttons, need, .. } = question.clone();
@@ -95,7 +96,7 @@ impl Watcher {
     }
 
     pub(super) fn settle(&self, wording: impl Fn(&Question) -> String) {
-        let asked = self.state().asked.take();
+        let asked = self.state.lock().asked.take();
         if let Some(question) = asked {
             self.show(Happening::Settled { markdown: wording(&question), token: question.token });
         }
@@ -107,22 +108,22 @@ impl Watcher {
     }
 
     pub(super) fn take(&self) -> Option<Happening> {
-        self.state().unread.pop_front()
+        self.state.lock().unread.pop_front()
     }
 
     pub(super) fn nudge(&self) {
-        self.state().nudges += 1;
+        self.state.lock().nudges += 1;
         self.news.notify_one();
     }
 
     pub(super) fn unchecked_nudge(&self) -> Option<u64> {
-        let state = self.state();
+        let state = self.state.lock();
         Some(state.nudges).filter(|nudges| *nudges > state.checked)
     }
 
     /// `false` if something has happened since `nudge`, which is then left to be checked again.
     pub(super) fn checked(&self, nudge: u64) -> bool {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let is_latest = state.unread.is_empty() && state.nudges == nudge;
         if is_latest {
             state.checked = nudge;
@@ -132,10 +133,6 @@ impl Watcher {
 
     pub(super) async fn news(&self) {
         self.news.notified().await;
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

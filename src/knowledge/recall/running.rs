@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -79,10 +80,6 @@ struct Pace {
     late: Option<(Instant, Vec<String>)>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Guarded {
     pub(super) async fn attempt<T>(
         &self,
@@ -95,7 +92,7 @@ impl Guarded {
             Ok(Err(_)) => "it panicked, which is a bug: please report it with the log".to_owned(),
             Err(_) => format!("it gave no answer in {} s", limit.as_secs()),
             Ok(Ok(outcome)) => {
-                lock(&self.faults).remove(&work);
+                self.faults.lock().remove(&work);
                 return outcome;
             }
         };
@@ -105,7 +102,7 @@ impl Guarded {
     fn blame(&self, work: Work, problem: &str) -> String {
         let problem = text::one_line(&self.secrets.mask(problem), 600);
         let fault = format!("memory.provider {}: {work} failed: {problem}", self.name);
-        if lock(&self.faults).insert(work, fault.clone()).as_ref() != Some(&fault) {
+        if self.faults.lock().insert(work, fault.clone()).as_ref() != Some(&fault) {
             tracing::warn!("{fault}");
         }
         fault
@@ -124,7 +121,7 @@ impl Guarded {
     async fn drain(self: Arc<Self>, mut queue: mpsc::Receiver<Queued>) {
         while let Some(next) = queue.recv().await {
             if queue.is_empty() {
-                lock(&self.faults).remove(&Work::Queueing);
+                self.faults.lock().remove(&Work::Queueing);
             }
             match next {
                 Queued::News(occasion, news) => {
@@ -225,7 +222,7 @@ impl Running {
     }
 
     fn pace<T>(&self, session: &SessionId, change: impl FnOnce(&mut Pace) -> T) -> T {
-        let mut sessions = lock(&self.sessions);
+        let mut sessions = self.sessions.lock();
         if sessions.len() >= MOST_SESSIONS && !sessions.contains_key(session) {
             sessions.clear();
         }
@@ -242,6 +239,6 @@ impl Running {
         });
         let states = slow.into_iter().chain(provider.trouble());
         let states = states.map(|state| format!("memory.provider {name}: {}", secrets.mask(&state)));
-        lock(faults).values().cloned().chain(states).collect()
+        faults.lock().values().cloned().chain(states).collect()
     }
 }

@@ -13,8 +13,9 @@ mod wording;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub(crate) use catalogue::{Catalogue, Shelf, Skill};
@@ -99,7 +100,7 @@ impl Skills {
     }
 
     fn catalogue_if(&self, will_do: impl Fn(&Catalogue) -> bool) -> Arc<Catalogue> {
-        let mut kept = self.catalogue.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.catalogue.lock();
         if let Some(catalogue) = kept.as_ref().filter(|catalogue| will_do(catalogue)) {
             return catalogue.clone();
         }

@@ -1,9 +1,8 @@
 //! The skills: listing, reading, and turning them on and off.
 
-use std::sync::{Mutex, PoisonError};
-
 use axum::Extension;
 use axum::extract::State;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -43,7 +42,7 @@ pub(super) async fn switch(
     Json(Switch { enabled }): Json<Switch>,
 ) -> Answer {
     http::blocking(move || {
-        let _alone = SWITCHING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = SWITCHING.lock();
         let (hub, config) = hub(&app)?;
         let (name, disabled) = hub.switched(&config, &written, enabled).map_err(ApiError::not_found)?;
         save(&app, readers, Change::default().set("skills.disabled", disabled))?;

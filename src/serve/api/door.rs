@@ -1,7 +1,7 @@
 //! The API's own port: CORS, the bearer key and the rate limit, in front of the routes.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::Request;
@@ -9,6 +9,7 @@ use axum::http::header::{AUTHORIZATION, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use super::{Settings, catalogue, routes};
@@ -105,7 +106,7 @@ impl Guard {
             let problem = "The key is missing or wrong. Send API_SERVER_KEY as `Authorization: Bearer KEY`.";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", problem));
         }
-        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = self.window.lock();
         if window.0.elapsed() >= WINDOW {
             *window = (Instant::now(), 0);
         }

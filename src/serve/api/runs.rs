@@ -1,12 +1,12 @@
 //! `/v1/runs`: turns that go on without their client, and can ask for approval.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::response::Response;
 use chrono::Utc;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::exchange::{Ask, Caller, Exchange, Step, finish_of, session_id};
@@ -26,12 +26,8 @@ const SETTLED_WITHIN: Duration = Duration::from_secs(10);
 /// Runs whose events nobody has asked for yet, so that the first reader misses none. They outlast a reload.
 static UNWATCHED: Mutex<VecDeque<Exchange>> = Mutex::new(VecDeque::new());
 
-fn unwatched() -> MutexGuard<'static, VecDeque<Exchange>> {
-    UNWATCHED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn take_unwatched(id: &str) -> Option<Exchange> {
-    let mut all = unwatched();
+    let mut all = UNWATCHED.lock();
     let place =
         all.iter().position(|exchange| exchange.request.as_ref().is_some_and(|request| request.id == id))?;
     all.remove(place)
@@ -44,7 +40,7 @@ pub(super) async fn create(caller: Caller, Json(body): Json<Value>) -> Result<Re
     let ask = Ask { prefix: PREFIX, asking: Asking::Possible, retrievable: true, ..ask };
     let (request, exchange) = caller.begin(&body, ask).await?;
     let (id, exchange) = (request.id.clone(), take_unwatched(&request.id).unwrap_or(exchange));
-    let mut all = unwatched();
+    let mut all = UNWATCHED.lock();
     all.truncate(MOST_UNWATCHED - 1);
     all.push_front(exchange);
     tokio::spawn(async move {

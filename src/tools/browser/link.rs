@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -104,7 +105,7 @@ impl Link {
         params: Value,
     ) -> Result<T, BrowserError> {
         let (id, (sender, answer)) = (self.last_id.fetch_add(1, Ordering::Relaxed) + 1, oneshot::channel());
-        self.waiting().insert(id, sender);
+        self.waiting.lock().insert(id, sender);
         let exchange = async {
             self.outgoing.send(written(id, session, method, params)).await.ok()?;
             answer.await.ok()
@@ -119,7 +120,7 @@ impl Link {
             () = self.closed.cancelled() => return Err(BrowserError::Gone),
             _ = left => Err("the tab or frame has closed".to_owned()),
         };
-        self.waiting().remove(&id);
+        self.waiting.lock().remove(&id);
         let result = answer.map_err(BrowserError::Refused)?;
         serde_json::from_str(result.get()).map_err(|error| BrowserError::Refused(error.to_string()))
     }
@@ -154,13 +155,9 @@ impl Link {
             }
             Err(_) => (leading_id(&bytes), Err("too much at once to be read".to_owned())),
         };
-        if let Some(caller) = id.and_then(|id| self.waiting().remove(&id)) {
+        if let Some(caller) = id.and_then(|id| self.waiting.lock().remove(&id)) {
             caller.send(answer).ok();
         }
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Answer>>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

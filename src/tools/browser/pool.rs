@@ -1,9 +1,10 @@
 //! The running browsers, one for each scope. A reload keeps them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -133,18 +134,22 @@ impl Browsers {
     }
 
     pub(super) fn any_attached(&self) -> bool {
-        self.seats().values().any(|seat| seat.endpoint.is_some())
+        self.seats.lock().values().any(|seat| seat.endpoint.is_some())
     }
 
     pub(super) fn endpoint(&self, settings: &Settings, scope: &Scope) -> Option<Url> {
-        self.seats().get(scope).and_then(|seat| seat.endpoint.clone()).or_else(|| settings.endpoint.clone())
+        self.seats
+            .lock()
+            .get(scope)
+            .and_then(|seat| seat.endpoint.clone())
+            .or_else(|| settings.endpoint.clone())
     }
 
     /// Closes the scope's browser. Its next one is the one at `endpoint`, or else as the settings say.
     pub(super) async fn switch(&self, scope: &Scope, endpoint: Option<Url>) {
         let slot = self.slot(scope);
         let mut held = slot.lock().await;
-        self.seats().entry(scope.clone()).or_default().endpoint = endpoint;
+        self.seats.lock().entry(scope.clone()).or_default().endpoint = endpoint;
         if let Some(browser) = held.take() {
             browser.close().await;
         }
@@ -152,22 +157,18 @@ impl Browsers {
 
     /// Before a scope's files are erased.
     pub(crate) async fn dismiss(&self, whose: &str) {
-        let scope = self.seats().keys().find(|scope| scope.as_str() == whose).cloned();
+        let scope = self.seats.lock().keys().find(|scope| scope.as_str() == whose).cloned();
         if let Some(scope) = scope {
             timeout(Duration::from_secs(10), self.switch(&scope, None)).await.ok();
-            self.seats().remove(&scope);
+            self.seats.lock().remove(&scope);
         }
     }
 
     /// Forgets the seats that nobody uses. A call holds its slot, and so does an open browser's planned closing.
     fn slot(&self, scope: &Scope) -> Slot {
-        let mut seats = self.seats();
+        let mut seats = self.seats.lock();
         seats.retain(|_, seat| seat.endpoint.is_some() || Arc::strong_count(&seat.slot) > 1);
         seats.entry(scope.clone()).or_default().slot.clone()
-    }
-
-    fn seats(&self) -> MutexGuard<'_, HashMap<Scope, Seat>> {
-        self.seats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -14,10 +14,11 @@ mod settings;
 mod stdio;
 mod tool;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use reqwest::Proxy;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -30,7 +31,7 @@ use crate::config::{Config, ConfigError, Home, Secrets};
 use crate::domain::text::{literal, one_line};
 use crate::domain::{Command, Outcome, Toolbox};
 use crate::sandbox::Sandbox;
-use server::{Server, lock};
+use server::Server;
 use tool::Remote;
 
 /// How long `/reload-mcp` and `-z` wait for servers to connect.
@@ -136,8 +137,8 @@ impl Servers {
     /// Takes the settings of `other`, which never runs, and says which servers that changed.
     pub(crate) async fn adopt(&self, other: &Self) -> Vec<String> {
         let (ours, theirs) = (&self.surroundings, &other.surroundings);
-        lock(&ours.proxies).clone_from(&lock(&theirs.proxies));
-        lock(&ours.sandbox).clone_from(&lock(&theirs.sandbox));
+        ours.proxies.lock().clone_from(&theirs.proxies.lock());
+        ours.sandbox.lock().clone_from(&theirs.sandbox.lock());
         let wanted = other.current().iter().map(|server| server.line.settings.clone()).collect();
         let (present, removed) = self.change_to(wanted).await;
         let changed = present.iter().filter(|(_, change)| *change != "unchanged");
@@ -189,7 +190,7 @@ impl Servers {
                 servers.push(server);
             }
         }
-        lock(&self.current).clone_from(&servers);
+        self.current.lock().clone_from(&servers);
         let removed =
             ended.into_iter().filter(|old| servers.iter().all(|server| server.name() != old.name()));
         let removed = removed.map(|old| (old, "removed")).collect();
@@ -197,6 +198,6 @@ impl Servers {
     }
 
     fn current(&self) -> Vec<Arc<Server>> {
-        lock(&self.current).clone()
+        self.current.lock().clone()
     }
 }

@@ -1,9 +1,10 @@
 //! Keeps one server connected for as long as it is configured, and remembers its tools.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -54,23 +55,23 @@ impl Server {
 
     pub(super) fn start(self: &Arc<Self>) {
         if self.line.settings.obstacle.is_none() {
-            lock(&self.known).awaited_until = Some(Instant::now() + FIRST_WAIT);
+            self.known.lock().awaited_until = Some(Instant::now() + FIRST_WAIT);
             self.line.state.send_modify(|state| state.link = Err("it is still connecting".to_owned()));
-            *lock(&self.task) = Some(tokio::spawn(self.clone().keep_connected()));
+            *self.task.lock() = Some(tokio::spawn(self.clone().keep_connected()));
         }
     }
 
     /// Returns when its processes have ended.
     pub(super) async fn stop(&self) {
         self.line.stop.cancel();
-        let task = lock(&self.task).take();
+        let task = self.task.lock().take();
         if let Some(task) = task {
             task.await.ok();
         }
     }
 
     pub(super) fn remotes(&self) -> Vec<Arc<Remote>> {
-        lock(&self.known).remotes.clone()
+        self.known.lock().remotes.clone()
     }
 
     async fn keep_connected(self: Arc<Self>) {
@@ -157,7 +158,7 @@ impl Server {
 
     fn learn(&self, connection: &Connection, listed: &[Value]) {
         let remotes = tool::offered(&self.line, connection, listed);
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         if known.remotes != remotes {
             known.tools = remotes.iter().map(|remote| remote.clone() as Arc<dyn Tool>).collect();
             known.remotes = remotes;
@@ -177,7 +178,7 @@ impl Server {
     }
 
     fn end_first_wait(&self) {
-        lock(&self.known).awaited_until = None;
+        self.known.lock().awaited_until = None;
         self.first_outcome.notify_all();
     }
 }
@@ -188,19 +189,14 @@ impl Toolbox for Server {
     }
 
     fn tools(&self) -> Arc<[Arc<dyn Tool>]> {
-        let known = lock(&self.known);
-        let wait = known.awaited_until.map(|end| end.saturating_duration_since(Instant::now()));
-        let waited = self
-            .first_outcome
-            .wait_timeout_while(known, wait.unwrap_or_default(), |known| known.awaited_until.is_some());
-        waited.unwrap_or_else(PoisonError::into_inner).0.tools.clone()
+        let mut known = self.known.lock();
+        if let Some(end) = known.awaited_until {
+            self.first_outcome.wait_while_until(&mut known, |known| known.awaited_until.is_some(), end);
+        }
+        known.tools.clone()
     }
 
     fn trouble(&self) -> Option<String> {
         self.line.trouble()
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

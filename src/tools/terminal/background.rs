@@ -1,9 +1,10 @@
 //! The commands that run in the background, and the latest that have ended. Kept in memory only, since
 //! they end with this process.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use chrono::Utc;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -42,11 +43,11 @@ pub(super) struct Run {
 impl Run {
     /// What was written to it since the last line break.
     pub(super) fn open_line(&self) -> MutexGuard<'_, String> {
-        self.open_line.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open_line.lock()
     }
 
     pub(super) fn output(&self) -> MutexGuard<'_, Output> {
-        self.output.lock().unwrap_or_else(PoisonError::into_inner)
+        self.output.lock()
     }
 
     pub(super) fn ending(&self) -> Option<Ending> {
@@ -95,7 +96,7 @@ impl Runs {
             ending: watch::Sender::new(None),
         });
         self.admit(&run)?;
-        let withdraw = |_: &ToolError| self.lock().retain(|other| !Arc::ptr_eq(other, &run));
+        let withdraw = |_: &ToolError| self.runs.lock().retain(|other| !Arc::ptr_eq(other, &run));
         let mut running = starting.await.inspect_err(withdraw)?;
         *run.input.lock().await = running.take_input();
         let (id, mut herald) = (run.id.clone(), notices.about(run.clone()));
@@ -116,14 +117,14 @@ impl Runs {
     pub(crate) async fn dismiss(&self, whose: &str) {
         let is_theirs =
             |Envelope { speaker, scope, .. }: &Envelope| speaker.handle() == whose || scope.as_str() == whose;
-        let theirs: Vec<_> = self.lock().extract_if(.., |run| is_theirs(&run.starter)).collect();
+        let theirs: Vec<_> = self.runs.lock().extract_if(.., |run| is_theirs(&run.starter)).collect();
         theirs.iter().for_each(|run| run.kill.cancel());
         let ended = futures_util::future::join_all(theirs.iter().map(|run| run.ended()));
         tokio::time::timeout(std::time::Duration::from_secs(10), ended).await.ok();
     }
 
     pub(super) fn visible_to(&self, asker: &Envelope) -> Vec<Arc<Run>> {
-        self.lock().iter().filter(|run| run.is_visible_to(asker)).cloned().collect()
+        self.runs.lock().iter().filter(|run| run.is_visible_to(asker)).cloned().collect()
     }
 
     pub(super) fn find(&self, id: &str, asker: &Envelope) -> Result<Arc<Run>, ToolError> {
@@ -142,7 +143,7 @@ impl Runs {
 
     /// Takes a place before the command starts, so that two calls cannot take the same one.
     fn admit(&self, new: &Arc<Run>) -> Result<(), ToolError> {
-        let mut runs = self.lock();
+        let mut runs = self.runs.lock();
         let same_scope = |run: &Run| run.starter.scope == new.starter.scope;
         let of_member = |run: &Run| run.starter.speaker.role < Role::Owner;
         let running = || runs.iter().filter(|run| run.ending().is_none());
@@ -160,10 +161,6 @@ impl Runs {
         forget_oldest(&mut runs, MOST_IN_ALL, |_| true);
         runs.push(new.clone());
         Ok(())
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Arc<Run>>> {
-        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -8,10 +8,11 @@ mod tests;
 mod tools;
 mod vectors;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::Utc;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{MemoryWrite, Occasion, Provider, RecallError, Said};
@@ -124,8 +125,7 @@ impl Holographic {
         let texts: Vec<String> =
             texts.into_iter().map(|text| text::shorten(text, LONGEST_EMBEDDED).into()).collect();
         let outcome = embedder.embed(&texts).await;
-        *self.embedder_failure.lock().unwrap_or_else(PoisonError::into_inner) =
-            outcome.as_ref().err().cloned();
+        *self.embedder_failure.lock() = outcome.as_ref().err().cloned();
         let vectors = outcome.map_err(|problem| RecallError::Failed(format!("embeddings: {problem}")))?;
         Ok(vectors.iter().map(|vector| vectors::packed(vector)).collect())
     }
@@ -193,7 +193,7 @@ fn checked(content: &str) -> Result<String, RecallError> {
 #[async_trait]
 impl Provider for Holographic {
     fn trouble(&self) -> Option<String> {
-        let failure = self.embedder_failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let failure = self.embedder_failure.lock();
         failure
             .as_ref()
             .map(|problem| format!("facts are found by their words alone, since embeddings fail: {problem}"))

@@ -9,8 +9,8 @@ mod supermemory;
 mod tests;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use petasos_adapter::http::items;
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ struct BySession<T>(Mutex<HashMap<String, T>>);
 
 impl<T: Default> BySession<T> {
     fn with<R>(&self, session: &str, change: impl FnOnce(&mut T) -> R) -> R {
-        let mut sessions = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sessions = self.0.lock();
         if sessions.len() >= MOST_SESSIONS && !sessions.contains_key(session) {
             sessions.clear();
         }
