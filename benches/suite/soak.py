@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import deque
 from pathlib import Path
 from statistics import median
 
@@ -9,6 +10,7 @@ from . import history
 from .model import answer, question
 from .process import Footprint
 from .report import expect, mb, ms, table
+from .telegram import Chat
 from .world import AT_ONCE, OWNER, World, for_each, new_world
 
 # Long enough that the end of a conversation starts a memory review.
@@ -18,9 +20,9 @@ JOBS = 300
 SAMPLES = 100
 ROWS = 10
 # By how much the median of the last quarter may pass that of the second.
-SLACK = {"anonymous": 2 << 20, "threads": 16, "files": 8}
-# The pool keeps the threads of its busiest moment, each with a stack and a cache of the allocator's.
-FOR_A_THREAD = 300 << 10
+SLACK = {"anonymous": 2 << 20, "threads": 8, "files": 8}
+# A little over the reset policy's minute.
+SILENCE_SECONDS = 62
 SETTINGS: dict[str, object] = {
     "session_reset": {"mode": "idle", "idle_minutes": 1, "notify": False},
     "display.tool_progress": "off", "streaming.enabled": False, "cron.wrap_response": False,
@@ -33,16 +35,23 @@ class Soak:
     def __init__(self, world: World, turns: int) -> None:
         self.world, self.between_samples = world, turns // SAMPLES
         self.turns = self.resets = 0
-        self.busy: set[int] = set()
+        self.is_owner_busy = False
+        self.ready = deque(world.members)
+        # Each with the time of its last answer.
+        self.silent = deque[tuple[float, Chat]]()
         # Each with the CPU time so far.
         self.samples: list[tuple[Footprint, float]] = []
 
+    def next_member(self) -> Chat:
+        is_due = self.silent and time.monotonic() - self.silent[0][0] > SILENCE_SECONDS
+        return self.silent.popleft()[1] if is_due or not self.ready else self.ready.popleft()
+
     async def visit(self, number: int) -> None:
-        """Every other visit ends with /new. The rest are left to the reset policy."""
+        """Every third visit is left to the reset policy. The rest end with /new."""
         world = self.world
-        by_owner = number % 25 == 0 and OWNER not in self.busy
-        chat = world.owner if by_owner else world.members[number % len(world.members)]
-        self.busy.add(chat.user)
+        by_owner = number % 25 == 0 and not self.is_owner_busy
+        chat = world.owner if by_owner else self.next_member()
+        self.is_owner_busy |= by_owner
         tools = {3: "terminal", 5: "write_file"} if by_owner else {3: "todo"}
         for turn in range(VISIT):
             earlier = chat.asked
@@ -51,9 +60,14 @@ class Soak:
             self.turns += 1
             if self.turns % self.between_samples == 0:
                 self.samples.append((world.process.footprint(), world.process.cpu()))
-        if by_owner or (number + number // len(world.members)) % 2:
+        if by_owner:
             await chat.starts_anew()
-        self.busy.discard(chat.user)
+            self.is_owner_busy = False
+        elif number % 3:
+            await chat.starts_anew()
+            self.ready.append(chat)
+        else:
+            self.silent.append((time.monotonic(), chat))
 
     def level(self, figure: str, start: int, end: int) -> float:
         return float(median(getattr(footprint, figure) for footprint, _ in self.samples[start:end]))
@@ -102,7 +116,6 @@ async def run(binary: Path, turns: int) -> None:
             f"{calls['side']:,} side calls and {checked_job_runs(world):,} job runs. "
             f"The database has {mb((world.home / 'petasos.db').stat().st_size)}."
         )
-        gains = {figure: soak.gain(figure) for figure in SLACK}
-        gains["anonymous"] -= max(0, gains["threads"]) * FOR_A_THREAD
-        for figure, gain in gains.items():
-            expect(gain <= SLACK[figure], f"{figure} did not level off: it gained {gain:,.0f}")
+        expect(soak.resets > 0, "no conversation was silent long enough to be reset: run more turns")
+        for figure, slack in SLACK.items():
+            expect((gain := soak.gain(figure)) <= slack, f"{figure} did not level off: it gained {gain:,.0f}")

@@ -63,7 +63,7 @@ impl Secrets {
 
     pub(crate) fn absorb(&self, other: &Secrets) {
         // Copied first, because `other` may be a clone of `self`.
-        let theirs = other.read().clone();
+        let theirs = other.0.read().clone();
         let mut ours = self.0.write();
         ours.lasting.extend(theirs.lasting);
         ours.pass(theirs.passing);

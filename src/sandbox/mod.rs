@@ -9,6 +9,7 @@ mod kept;
 mod paths;
 mod policy;
 mod process;
+pub(crate) mod programs;
 mod remote;
 mod retention;
 mod space;

@@ -7,6 +7,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRe
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use super::StoreError;
 use crate::domain::Timestamp;
@@ -117,4 +118,20 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 
 pub(super) fn now() -> i64 {
     Utc::now().timestamp_millis()
+}
+
+/// A whole row by its columns' names, without the empty ones.
+pub(super) fn as_json(row: &Row, blob_as_text: fn(&[u8]) -> String) -> rusqlite::Result<Value> {
+    let mut fields = Map::new();
+    for (index, name) in row.as_ref().column_names().enumerate() {
+        let value = match row.get_ref(index)? {
+            ValueRef::Null => continue,
+            ValueRef::Integer(number) => number.into(),
+            ValueRef::Real(number) => number.into(),
+            ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+            ValueRef::Blob(bytes) => blob_as_text(bytes).into(),
+        };
+        fields.insert(name.to_owned(), value);
+    }
+    Ok(fields.into())
 }

@@ -10,6 +10,9 @@ use super::columns::{Columns, Sql, now};
 use super::{Commit, Store, StoreError};
 use crate::domain::{Envelope, Scope, SessionId, SessionKey, Timestamp};
 
+/// The sources of sessions in which no person talks, as a list for SQL.
+pub(super) const ERRANDS: &str = "'cron', 'background', 'webhook', 'heartbeat'";
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Session {
     pub(crate) id: SessionId,
@@ -76,7 +79,7 @@ impl Store {
              WHERE {in_scope} AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR source = ?3)
                AND (?4 IS NULL OR instr(id, ?4) = 1 OR instr(lower(title), lower(?4)))
                AND (?1 IS NULL OR NOT compressed OR id = ?4)
-               AND NOT (?6 AND source IN ('cron', 'background', 'webhook', 'heartbeat'))
+               AND NOT (?6 AND source IN ({ERRANDS}))
                AND (?7 OR ?3 IS NOT NULL OR source != 'subagent')
              ORDER BY ifnull(id = ?4 OR lower(title) = lower(?4), 0) DESC, active_at DESC, rowid DESC LIMIT ?5"
         );

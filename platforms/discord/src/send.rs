@@ -104,7 +104,7 @@ impl Sender {
                 .iter()
                 .filter(|message| api::part(&message["author"]["id"]) == Some(me) && shows(message, part))
                 .filter_map(|message| api::part::<discord::MessageId>(&message["id"]))
-                .find(|id| id.get() > after && !self.confirmed.all().contains(id));
+                .find(|id| id.get() > after && !self.confirmed.0.lock().contains(id));
             if found.is_some() || items(&page).len() < 100 {
                 return Ok(found.map(|id| self.confirm(id)));
             }
@@ -162,7 +162,7 @@ impl Sender {
         outcome.map_err(|failure| failure.needing("Add Reactions and Read Message History"))?;
 
         let earlier =
-            self.marks.all().iter().find(|(id, _)| *id == message_id).map_or(WORKING, |mark| mark.1);
+            self.marks.0.lock().iter().find(|(id, _)| *id == message_id).map_or(WORKING, |mark| mark.1);
         self.marks.add((message_id, emoji));
         if earlier != emoji {
             api.bare(Method::DELETE, route(home, earlier)).await?;

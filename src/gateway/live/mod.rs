@@ -113,8 +113,8 @@ impl Live {
     /// Stops, and returns once no edit is on its way, or has been given up.
     pub(super) fn stop(&mut self) {
         self.shared.over.cancel();
-        let idle = self.shared.shown.lock().is_ok_and(|shown| !shown.painting);
-        if !idle
+        let is_painting = self.shared.shown.lock().painting;
+        if is_painting
             && Handle::current().block_on(tokio::time::timeout(LAST_STROKE_WAIT, &mut self.painter)).is_err()
         {
             // It could land after the final text.

@@ -1,14 +1,11 @@
 //! Who may use a skill, and whether this machine has what it needs.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::catalogue::name_of;
 use super::{Catalogue, Shelf, Skill, Skills, slug};
 use crate::domain::{Envelope, Role, Scope, Source, text};
-use crate::sandbox::{Access, Grant};
-
-const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
+use crate::sandbox::{Access, Grant, programs};
 
 /// Displays as a clause about the skill.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -118,13 +115,8 @@ impl Skills {
     }
 
     fn is_program(&self, name: &str) -> bool {
-        let ours = std::env::var_os("PATH").unwrap_or_default();
         let own = self.installed.with_file_name("scopes/owner/home/.local/bin");
-        let mut folders = std::env::split_paths(&ours).chain(std::env::split_paths(USUAL_PATH)).chain([own]);
-        let runs = |path: &Path| {
-            path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-        };
-        folders.any(|folder| runs(&folder.join(name)))
+        programs::find(name, programs::for_commands().chain([own])).is_some()
     }
 }
 

@@ -10,12 +10,11 @@ use tokio::time::timeout;
 use super::wire::{Confinement, Ending, LaunchError, Limits, Rights};
 use super::{Launch, system};
 use crate::config::Config;
-use crate::sandbox::{Sandbox, Space};
+use crate::sandbox::{Sandbox, Space, programs};
 
 /// Later ABIs add nothing that we use.
 const NEWEST_ABI: u64 = 9;
 const LONGEST_TRIAL: Duration = Duration::from_secs(60);
-const USUAL_PATH: [&str; 5] = ["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 
 pub(in crate::sandbox) struct Terms {
     limits: Limits,
@@ -112,10 +111,9 @@ fn search_path(rules: &[(PathBuf, Rights)], home: &Path) -> OsString {
             .iter()
             .any(|(path, rights)| matches!(rights, Rights::Read | Rights::Write) && real.starts_with(path))
     };
-    let ours = std::env::var_os("PATH").unwrap_or_default();
     let mut folders = Vec::new();
-    for folder in std::env::split_paths(&ours).chain(USUAL_PATH.map(PathBuf::from)) {
-        if folder.is_absolute() && !folders.contains(&folder) && folder.canonicalize().is_ok_and(can_run) {
+    for folder in programs::for_commands() {
+        if !folders.contains(&folder) && folder.canonicalize().is_ok_and(can_run) {
             folders.push(folder);
         }
     }

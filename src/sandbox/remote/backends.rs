@@ -10,7 +10,7 @@ use super::link::{BOOT, quote};
 use super::mounts::Mount;
 use super::settings::{CONTAINER_WORKSPACE, Kind, Settings};
 use crate::config::{Config, expand_tilde};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, programs};
 
 const PROXIES: &str = "HTTPS_PROXY https_proxy HTTP_PROXY http_proxy NO_PROXY no_proxy SSL_CERT_FILE";
 /// Variables that name files from which a client takes orders.
@@ -95,7 +95,11 @@ impl Settings {
             ),
             Kind::Singularity => (
                 self.singularity(),
-                if is_installed("apptainer") { "apptainer" } else { "singularity" },
+                if programs::find("apptainer", programs::on_path()).is_some() {
+                    "apptainer"
+                } else {
+                    "singularity"
+                },
                 "APPTAINER_CACHEDIR APPTAINER_TMPDIR SINGULARITY_CACHEDIR SINGULARITY_TMPDIR XDG_RUNTIME_DIR \
                  DBUS_SESSION_BUS_ADDRESS",
             ),
@@ -273,9 +277,4 @@ impl Settings {
             ..Client::default()
         }
     }
-}
-
-fn is_installed(program: &str) -> bool {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&folders).any(|folder| folder.join(program).is_file())
 }

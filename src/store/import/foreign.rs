@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params};
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+use crate::store::columns::as_json;
 
 const ATTEMPTS: usize = 5;
 /// Its salt changes whenever the log starts over.
@@ -79,19 +80,7 @@ impl ForeignDatabase {
 
     pub(crate) fn row(&self, table: &'static str, number: i64) -> Result<Value, ForeignError> {
         let mut statement = self.0.prepare_cached(&format!("SELECT * FROM {table} WHERE rowid = ?"))?;
-        Ok(statement.query_row([number], |row| {
-            let mut fields = Map::new();
-            for (index, name) in row.as_ref().column_names().enumerate() {
-                let value = match row.get_ref(index)? {
-                    ValueRef::Null => continue,
-                    ValueRef::Integer(number) => number.into(),
-                    ValueRef::Real(number) => number.into(),
-                    ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into(),
-                };
-                fields.insert(name.to_owned(), value);
-            }
-            Ok(fields.into())
-        })?)
+        Ok(statement.query_row([number], |row| as_json(row, |blob| String::from_utf8_lossy(blob).into()))?)
     }
 
     /// Sorted here, so that SQLite can answer from an index and need not touch the rows.

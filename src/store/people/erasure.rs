@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::ledger::{Holds, TABLES, THEIR_JOBS, THEIR_LETTERS, THEIR_PARCELS};
 use crate::domain::{ExitReason, Handle, Scope, SessionId, TurnId};
-use crate::store::columns::{Columns, Sql};
+use crate::store::columns::{Columns, Sql, as_json};
 use crate::store::database::{FILE, LOCK_WAIT};
 use crate::store::{Commit, JobId, Session, Store, StoreError, import, journal, sessions};
 
@@ -109,8 +108,11 @@ impl Store {
             ("shared_messages", format!("SELECT session_id, speaker, typed, created_at {SHARED_MESSAGES}"));
         let mut records = Vec::new();
         for (name, sql) in listed.chain([shared]) {
-            let rows =
-                self.database.read(|db| db.all(&format!("{LISTS} {sql}"), [&theirs.lists], as_json))?;
+            let rows = self.database.read(|db| {
+                db.all(&format!("{LISTS} {sql}"), [&theirs.lists], |row| {
+                    as_json(row, |blob| hex::encode(blob))
+                })
+            })?;
             records.extend((!rows.is_empty()).then_some((name, rows)));
         }
         Ok(records)
@@ -184,19 +186,4 @@ impl Store {
             _ => Ok(()),
         }
     }
-}
-
-fn as_json(row: &Row) -> rusqlite::Result<Value> {
-    let mut fields = Map::new();
-    for (index, name) in row.as_ref().column_names().enumerate() {
-        let value = match row.get_ref(index)? {
-            ValueRef::Null => continue,
-            ValueRef::Integer(number) => number.into(),
-            ValueRef::Real(number) => number.into(),
-            ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
-            ValueRef::Blob(bytes) => hex::encode(bytes).into(),
-        };
-        fields.insert(name.to_owned(), value);
-    }
-    Ok(fields.into())
 }

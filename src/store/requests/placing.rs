@@ -7,6 +7,7 @@ use super::{NewRequest, Unplaced};
 use crate::config::Secrets;
 use crate::domain::{Envelope, Message, SessionId, SessionKey};
 use crate::store::columns::{Columns, Sql, now};
+use crate::store::sessions::ERRANDS;
 use crate::store::{Commit, Session, Store, StoreError, sessions};
 
 /// As for chats: after so many milliseconds of silence, the system prompt is written anew.
@@ -189,9 +190,11 @@ fn take_up(db: &Connection, envelope: &Envelope, session: &SessionId) -> Result<
     )?;
     // The client asked for this session, so the reset policy must not end it.
     db.run("UPDATE sessions SET active_at = ?, compressed = 0 WHERE id = ?", params![now(), id])?;
-    let sql = "SELECT routes.key FROM routes JOIN sessions ON id = session_id WHERE id = ?
-               AND NOT (routes.key = sessions.key AND source IN ('cron', 'background', 'webhook', 'heartbeat'))";
-    if let Some(key) = db.value::<String>(sql, [id])? {
+    let sql = format!(
+        "SELECT routes.key FROM routes JOIN sessions ON id = session_id WHERE id = ?
+               AND NOT (routes.key = sessions.key AND source IN ({ERRANDS}))"
+    );
+    if let Some(key) = db.value::<String>(&sql, [id])? {
         return Ok(SessionKey::new(key));
     }
     let lane = new_lane(envelope);

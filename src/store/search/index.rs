@@ -8,6 +8,7 @@ use rusqlite::{Connection, params};
 use super::{CONTENT, words};
 use crate::store::backup::existing;
 use crate::store::columns::{Columns, Sql};
+use crate::store::sessions::ERRANDS;
 use crate::store::{Commit, Store, StoreError};
 
 /// Small enough that turns do not wait long for the writer.
@@ -78,7 +79,7 @@ fn index_batch(db: &Connection) -> Result<(), StoreError> {
     let waiting = "SELECT id FROM search_again
                    UNION ALL SELECT id FROM messages WHERE id > (SELECT up_to FROM search_progress) ORDER BY id LIMIT ?";
     let read = format!(
-        "SELECT {CONTENT} AS content, role, scope, source IN ('cron', 'background', 'webhook', 'heartbeat', 'subagent') AS errand
+        "SELECT {CONTENT} AS content, role, scope, source IN ({ERRANDS}, 'subagent') AS errand
          FROM messages JOIN sessions ON sessions.id = session_id WHERE messages.id = ? AND {WANTED}"
     );
     let (mut bytes, mut last) = (0, 0);

@@ -1,6 +1,5 @@
 //! The `browser` section of the settings.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,6 +9,7 @@ use url::Url;
 
 use super::attach;
 use crate::config::{Config, Home, expand_tilde};
+use crate::sandbox::programs;
 use crate::tools::web::Fetcher;
 
 const NAMES: [&str; 5] = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"];
@@ -83,15 +83,7 @@ impl Settings {
             Some(named) => vec![named.clone()],
             None => NAMES.iter().chain([&ON_A_MAC]).map(PathBuf::from).collect(),
         };
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let places = |name: PathBuf| match name.is_absolute() {
-            true => vec![name],
-            false => std::env::split_paths(&path).map(|folder| folder.join(&name)).collect(),
-        };
-        names.into_iter().flat_map(places).find(|file| {
-            file.is_absolute()
-                && file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        })
+        names.into_iter().find_map(|name| programs::find(name, programs::on_path()))
     }
 
     pub(super) fn upstream(&self) -> Matcher {

@@ -36,7 +36,7 @@ pub(super) fn add(
     tasks: &TaskTracker,
 ) {
     let Ok(runtime) = Handle::try_current() else { return };
-    let mut waiting = hook.queue.lock();
+    let mut waiting = hook.queue.0.lock();
     let bytes: usize = waiting.events.iter().map(|(input, _)| input.len()).sum();
     if waiting.events.len() == MOST_EVENTS || bytes > MOST_BYTES {
         waiting.dropped += 1;
@@ -66,7 +66,7 @@ async fn work(hook: Arc<Hook>, bench: Bench) {
 }
 
 fn next(hook: &Hook) -> Option<(Arc<str>, Option<CancellationToken>)> {
-    let mut waiting = hook.queue.lock();
+    let mut waiting = hook.queue.0.lock();
     let event = waiting.events.pop_front();
     if event.is_none()
         && let dropped @ 1.. = std::mem::take(&mut *waiting).dropped

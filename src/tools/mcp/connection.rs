@@ -93,7 +93,7 @@ impl Connection {
                 listener.serve(pipes).await
             }
             Transport::Http(endpoint) => {
-                let proxies = super::surroundings.proxies.lock().clone();
+                let proxies = surroundings.proxies.lock().clone();
                 listener.serve(http::transport(endpoint, &proxies, doubt.clone()).await?).await
             }
         };

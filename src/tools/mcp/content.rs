@@ -87,7 +87,7 @@ impl<'a> Reader<'a> {
             word if (1..=5).contains(&word.len()) => word,
             _ => "bin",
         };
-        let sandbox = super::self.surroundings.sandbox.lock().clone();
+        let sandbox = self.surroundings.sandbox.lock().clone();
         let space = sandbox.space(&self.context.envelope)?;
         let (path, mut file) = space.keep(Kept::Output, &format!("mcp.{extension}"))?;
         file.write_all(&bytes)?;

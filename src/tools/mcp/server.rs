@@ -191,7 +191,11 @@ impl Toolbox for Server {
     fn tools(&self) -> Arc<[Arc<dyn Tool>]> {
         let mut known = self.known.lock();
         if let Some(end) = known.awaited_until {
-            self.first_outcome.wait_while_until(&mut known, |known| known.awaited_until.is_some(), end);
+            self.first_outcome.wait_while_until(
+                &mut known,
+                |known| known.awaited_until.is_some(),
+                end.into(),
+            );
         }
         known.tools.clone()
     }

@@ -31,7 +31,7 @@ async fn places(provider: &Holographic, with_trust: bool) -> Vec<Option<usize>> 
         let wanted = table.iter().find(|row| row[0] == question[1]).unwrap()[3];
         let filter = FactFilter { scope: scope.clone(), category: None, least_trust: provider.least_trust };
         let found = provider.search(filter, question[2], 5).await.unwrap();
-        assert_eq!(*provider.embedder_failure.lock().unwrap(), None);
+        assert_eq!(*provider.embedder_failure.lock(), None);
         places.push(found.iter().position(|stored| stored.fact.content == wanted));
     }
     places
