@@ -44,10 +44,10 @@ class Soak:
 
     def next_member(self) -> Chat:
         is_due = self.silent and time.monotonic() - self.silent[0][0] > SILENCE_SECONDS
-        return self.silent.popleft()[1] if is_due or not self.ready else self.ready.popleft()
+        return self.silent.popleft()[1] if is_due else self.ready.popleft()
 
     async def visit(self, number: int) -> None:
-        """Every third visit is left to the reset policy. The rest end with /new."""
+        """Every third visit is left to the reset policy, while under half of the chats are. The rest end with /new."""
         world = self.world
         by_owner = number % 25 == 0 and not self.is_owner_busy
         chat = world.owner if by_owner else self.next_member()
@@ -63,7 +63,7 @@ class Soak:
         if by_owner:
             await chat.starts_anew()
             self.is_owner_busy = False
-        elif number % 3:
+        elif number % 3 or len(self.silent) >= len(self.ready):
             await chat.starts_anew()
             self.ready.append(chat)
         else:
