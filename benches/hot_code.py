@@ -36,7 +36,8 @@ def symbols_that_ran(binary: Path) -> set[str]:
             "valgrind", "--quiet", "--tool=callgrind", "--demangle=no", "--compress-strings=no",
             "--separate-recs=1", f"--callgrind-out-file={folder}/trace.%p", str(binary),
         ]
-        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        # Without the variable, the gateway would start itself again, untraced.
+        wrapper.write_text(f'#!/bin/sh\nGLIBC_TUNABLES= exec {shlex.join(command)} "$@"\n')
         wrapper.chmod(0o700)
         test = ["cargo", "test", "--workspace", "--test", "e2e", "measuring::everyday_work", "--", "--ignored"]
         subprocess.run(test, env=os.environ | {"E2E_BINARY": str(wrapper)}, check=True)

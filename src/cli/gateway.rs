@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use tracing::level_filters::LevelFilter;
 
-use super::{Failure, daemon, output, service};
+use super::{Failure, daemon, heap, output, service};
 use crate::config::Home;
 use crate::gateway::control;
 
@@ -31,6 +31,9 @@ pub(super) enum Command {
 
 impl Command {
     pub(super) fn run(self, home: &Home) -> Result<(), Failure> {
+        if matches!(self, Self::Run { .. }) {
+            heap::restart_with_small_caches();
+        }
         // A system service is root's to manage.
         if !matches!(self, Self::Service(_)) {
             home.become_its_user()?;

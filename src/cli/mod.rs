@@ -16,6 +16,7 @@ mod dashboard;
 mod doctor;
 mod failure;
 mod gateway;
+mod heap;
 mod help;
 mod hooks;
 mod import;

@@ -6,7 +6,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::Failure;
+use super::{Failure, heap};
 
 /// Beside the turns: the store's callers, commands, and name look-ups.
 const SPARE_THREADS: usize = 128;
@@ -19,36 +19,17 @@ pub(super) fn build(most_turns: u32) -> Result<Runtime, Failure> {
     // Deprecated for lacking post-quantum key exchange; the alternative needs a C toolchain and megabytes.
     #[allow(deprecated)]
     rustls::crypto::ring::default_provider().install_default().ok();
-    share_one_heap();
+    heap::share_among_threads();
     // Workers only move bytes, and each further one is woken to look for work. Turns have their own threads.
     let workers = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, 4);
     Builder::new_multi_thread()
         .worker_threads(workers)
         .max_blocking_threads(most_turns as usize + SPARE_THREADS)
-        .on_thread_stop(give_back_memory)
+        // A thread ends when it has been idle for a while.
+        .on_thread_stop(heap::give_back)
         .enable_all()
         .build()
         .map_err(failed)
-}
-
-/// glibc would give the threads eight heaps for each core, and under steady load each keeps its own gaps.
-fn share_one_heap() {
-    // SAFETY: it only sets a limit, under the allocator's own lock.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
-}
-
-/// A thread ends when it has been idle for a while, and glibc would keep what the busy time freed.
-fn give_back_memory() {
-    // SAFETY: it takes the allocator's own locks, and touches only free memory.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }
 
 /// Runs `work`, whose token fires at SIGTERM or SIGINT.

@@ -134,3 +134,18 @@ async fn no_turn_and_no_overview_reads_a_whole_table() {
     assert_eq!(overview["spend"]["total"]["calls"], count(&world, "usage"));
     people.to_string().has("Zed 4000");
 }
+
+#[cfg(target_env = "gnu")]
+#[tokio::test]
+async fn the_gateway_shrinks_the_allocators_caches_unless_the_operator_has_tuned_them() {
+    let variables = async |world: &World| {
+        let file = format!("{}/environ", Process::of(world).await.0);
+        fs::read_to_string(file).unwrap()
+    };
+    let mut world = World::start().await;
+    variables(&world).await.has("GLIBC_TUNABLES=glibc.malloc.tcache_max=128");
+
+    world.daemon.env.insert("GLIBC_TUNABLES", "glibc.malloc.tcache_count=1".into());
+    world.daemon.restart().await;
+    variables(&world).await.has("tcache_count=1").lacks("tcache_max");
+}
