@@ -2,28 +2,30 @@
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::future::ready;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
 use petasos_adapter::client::{self, cause};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, StatusCode, redirect};
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, ErrorCode, RequestId};
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, HEADER_LAST_EVENT_ID, HEADER_SESSION_ID};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
     StreamableHttpError, StreamableHttpPostResponse,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
 use tokio::sync::Notify;
 
 use super::connection::{LARGEST_MESSAGE, MOST_CALLS};
+use super::line::UNKNOWN_OUTCOME;
 use super::settings::Endpoint;
 use crate::domain::text::one_line;
 use crate::model::by_lines;
@@ -112,13 +114,13 @@ impl StreamableHttpClient for Http {
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
-        if !matches!(message, ClientJsonRpcMessage::Request(_)) {
+        let ClientJsonRpcMessage::Request(request) = message else {
             return Ok(StreamableHttpPostResponse::Accepted);
-        }
+        };
         let session =
             response.headers().get(HEADER_SESSION_ID).and_then(|id| id.to_str().ok()).map(str::to_owned);
         if is_stream(&response) {
-            return Ok(StreamableHttpPostResponse::Sse(events(response), session));
+            return Ok(StreamableHttpPostResponse::Sse(events(response, Some(request.id)), session));
         }
         let answer = serde_json::from_slice(&body(response).await?);
         let answer = answer.map_err(|_| other("its answer is not MCP; check `url`".to_owned()))?;
@@ -137,7 +139,9 @@ impl StreamableHttpClient for Http {
         let request =
             last_event.into_iter().fold(request, |request, id| request.header(HEADER_LAST_EVENT_ID, id));
         match send(request).await {
-            Ok(response) if response.status().is_success() && is_stream(&response) => Ok(events(response)),
+            Ok(response) if response.status().is_success() && is_stream(&response) => {
+                Ok(events(response, None))
+            }
             Ok(response) if response.status() == StatusCode::METHOD_NOT_ALLOWED => {
                 Err(Failure::ServerDoesNotSupportSse)
             }
@@ -194,7 +198,9 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
     bytes.ok_or_else(|| other(TOO_LARGE.to_owned()))
 }
 
-fn events(response: Response) -> Events {
+/// rmcp reports any failure of a stream as a closed connection. So an event that is too large ends the
+/// stream with an error answer to `request`, which names the limit.
+fn events(response: Response, request: Option<RequestId>) -> Events {
     // Bytes since the last event, all of which the parser may be holding.
     let pending = Arc::new(AtomicUsize::new(0));
     let counted = pending.clone();
@@ -203,5 +209,21 @@ fn events(response: Response) -> Events {
         let held = counted.fetch_add(chunk.len(), Relaxed) + chunk.len();
         if held > LARGEST_MESSAGE { Err(io::Error::other(TOO_LARGE)) } else { Ok(chunk) }
     });
-    SseStream::from_bytes_stream(by_lines(chunks)).inspect_ok(move |_| pending.store(0, Relaxed)).boxed()
+    let events = SseStream::from_bytes_stream(by_lines(chunks)).scan(false, move |has_ended, event| {
+        ready(match (event, &request) {
+            _ if *has_ended => None,
+            (Err(_), Some(id)) if pending.load(Relaxed) > LARGEST_MESSAGE => {
+                *has_ended = true;
+                Some(Ok(too_large(id)))
+            }
+            (event, _) => Some(event.inspect(|_| pending.store(0, Relaxed))),
+        })
+    });
+    events.boxed()
+}
+
+fn too_large(request: &RequestId) -> Sse {
+    let message = format!("the MCP server failed: {TOO_LARGE}. {UNKNOWN_OUTCOME}");
+    let answer = json!({"jsonrpc": "2.0", "id": request, "error": {"code": ErrorCode::INTERNAL_ERROR, "message": message}});
+    Sse { data: Some(answer.to_string()), ..Sse::default() }
 }

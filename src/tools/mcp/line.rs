@@ -11,7 +11,8 @@ use super::http::Problem;
 use super::settings::Settings;
 use crate::domain::ToolError;
 
-const UNKNOWN_OUTCOME: &str = "The outcome is unknown: check what happened before you call it again";
+pub(super) const UNKNOWN_OUTCOME: &str =
+    "The outcome is unknown: check what happened before you call it again";
 
 pub(super) struct Line {
     pub(super) settings: Settings,

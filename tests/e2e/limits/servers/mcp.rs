@@ -22,7 +22,7 @@ struct Calls {
     most_at_once: AtomicUsize,
 }
 
-/// Its tool `a` waits for a permit and for `seconds`, and fills its answer up to `bytes`.
+/// Its tool `a` waits for a permit and for `seconds`, and fills its answer up to `bytes`. It `streams` on request.
 async fn server(handshake: Duration, permits: Arc<Semaphore>, calls: Arc<Calls>) -> String {
     let answer = async move |Json(request): Json<Value>| {
         let number = |name: &str| request["params"]["arguments"][name].as_u64().unwrap_or(0);
@@ -46,8 +46,12 @@ async fn server(handshake: Duration, permits: Arc<Semaphore>, calls: Arc<Calls>)
             _ => return StatusCode::ACCEPTED.into_response(),
         };
         let message = json!({"jsonrpc": "2.0", "id": request["id"], "result": result}).to_string();
-        let filling = " ".repeat((number("bytes") as usize).saturating_sub(message.len()));
-        ([("content-type", "application/json")], message + &filling).into_response()
+        let (kind, start, end) = match request["params"]["arguments"]["streams"] == true {
+            true => ("text/event-stream", format!("data: {message}"), "\n\n"),
+            false => ("application/json", message, ""),
+        };
+        let filling = " ".repeat((number("bytes") as usize).saturating_sub(start.len() + end.len()));
+        ([("content-type", kind)], start + &filling + end).into_response()
     };
     serve(Router::new().route("/", post(answer))).await
 }
@@ -138,12 +142,13 @@ for request in map(json.loads, sys.stdin):
 "#;
 
 #[tokio::test]
-#[ignore = "reads 64 MiB"]
+#[ignore = "reads 96 MiB"]
 async fn the_largest_message() {
     let program = world_with(json!({"command": "python3", "args": ["-c", PROGRAM]})).await;
-    for world in [with_open_server(0, json!({})).await, program] {
-        edge(16 * MIB, "It ran", "limit of 16 MiB", async |n| {
-            result_of(&world, "a", json!({"bytes": n})).await
+    let site = with_open_server(0, json!({})).await;
+    for (world, streams) in [(&site, false), (&site, true), (&program, false)] {
+        edge(16 * MIB, "It ran", "limit of 16 MiB*outcome is unknown", async |n| {
+            result_of(world, "a", json!({"bytes": n, "streams": streams})).await
         })
         .await;
     }
