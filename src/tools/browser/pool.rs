@@ -221,6 +221,6 @@ mod tests {
         }
 
         assert!(Arc::ptr_eq(&slot, &browsers.slot(&working)) && browsers.any_attached());
-        assert_eq!(browsers.seats().len(), 2);
+        assert_eq!(browsers.seats.lock().len(), 2);
     }
 }
