@@ -3,7 +3,11 @@
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
 mod glibc {
+    use std::ffi::{CStr, OsStr};
+    use std::os::unix::ffi::OsStrExt;
     use std::os::unix::process::CommandExt;
+    use std::path::{Path, PathBuf};
+    use std::process::Command;
 
     const TUNABLES: &str = "GLIBC_TUNABLES";
 
@@ -19,13 +23,25 @@ mod glibc {
             return;
         }
         let mut arguments = std::env::args_os();
-        if let (Ok(program), Some(name)) = (std::env::current_exe(), arguments.next()) {
-            let _goes_on_as_it_is = std::process::Command::new(program)
-                .arg0(name)
-                .args(arguments)
-                .env(TUNABLES, "glibc.malloc.tcache_max=128")
-                .exec();
-        }
+        let (Some(program), Some(name)) = (path_as_started(), arguments.next()) else { return };
+        let _goes_on_as_it_is = Command::new(program)
+            .arg0(name)
+            .args(arguments)
+            .env(TUNABLES, "glibc.malloc.tcache_max=128")
+            .exec();
+        // SAFETY: it installs no handler. The attempt has made a write to a closed pipe fatal.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    }
+
+    /// With links unresolved, since the process takes its name from it.
+    fn path_as_started() -> Option<PathBuf> {
+        // SAFETY: if the kernel gives this entry, it points to a string that lasts as long as the process.
+        let path = unsafe {
+            let start = libc::getauxval(libc::AT_EXECFN) as *const libc::c_char;
+            (!start.is_null()).then(|| CStr::from_ptr(start))?
+        };
+        // A bare name would be looked up on `PATH`.
+        Some(Path::new(".").join(OsStr::from_bytes(path.to_bytes())))
     }
 
     /// The threads would get eight heaps for each core, and under steady load each keeps its own gaps.

@@ -149,3 +149,20 @@ async fn the_gateway_shrinks_the_allocators_caches_unless_the_operator_has_tuned
     world.daemon.restart().await;
     variables(&world).await.has("tcache_count=1").lacks("tcache_max");
 }
+
+#[cfg(target_env = "gnu")]
+#[tokio::test]
+async fn the_gateway_keeps_the_name_that_it_was_started_by() {
+    let world = World::stopped().await;
+    let link = world.daemon.current_folder().join("linked");
+    let usual = world.daemon.command(&[]);
+    std::os::unix::fs::symlink(usual.get_program(), &link).unwrap();
+    let variables = usual.get_envs().map(|(name, value)| (name, value.unwrap()));
+    let mut command = tokio::process::Command::new(link);
+    command.args(["gateway", "run", "--quiet"]).env_clear().envs(variables).kill_on_drop(true);
+    let gateway = command.spawn().unwrap();
+
+    let read = |file: &str| fs::read_to_string(format!("/proc/{}/{file}", gateway.id().unwrap())).unwrap();
+    eventually("the second start", async || read("environ").contains("GLIBC_TUNABLES").then_some(())).await;
+    assert_eq!(read("comm"), "linked\n");
+}
