@@ -2,6 +2,7 @@
 
 mod browser;
 mod chromium;
+mod clock;
 mod cronsim;
 mod dingtalk;
 mod editors;
