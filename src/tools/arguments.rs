@@ -2,14 +2,17 @@
 
 use serde_json::Value;
 
-use crate::domain::ToolError;
+use crate::domain::{TooDeep, ToolError};
 
 /// Parses `text`, and converts each value that has the wrong JSON type but an obvious meaning.
 pub(super) fn read(text: &str, schema: &Value) -> Result<Value, ToolError> {
     let mut arguments: Value = serde_json::from_str(text).map_err(|error| {
-        ToolError::Failed(format!(
-            "nothing was run: the arguments are not valid JSON ({error}). If they were cut off, send less at once"
-        ))
+        ToolError::Failed(match TooDeep::find(text.as_bytes()) {
+            Some(problem) => format!("nothing was run: {problem}"),
+            None => format!(
+                "nothing was run: the arguments are not valid JSON ({error}). If they were cut off, send less at once"
+            ),
+        })
     })?;
     coerce(&mut arguments, schema);
     if !arguments.is_object() {

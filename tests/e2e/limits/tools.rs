@@ -276,7 +276,7 @@ async fn one_answer_of_the_model() {
         afresh(&world).await
     })
     .await;
-    edge(127, "the list is empty", "nothing was run*recursion limit", async |n| {
+    edge(127, "the list is empty", "nothing was run*nested 127 levels deep", async |n| {
         world.model.will(Reply::calls(&[("todo", &format!("{{\"note\": {}}}", nested(n - 1)))]));
         afresh(&world).await;
         world.model.last_request().result()
