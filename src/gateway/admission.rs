@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use petasos_adapter::{Address, ChatKind, Content, Inbound, Intake, NotStored, Post};
+use petasos_adapter::{Address, AdmittedChat, ChatKind, Content, Inbound, Intake, NotStored, Post, Readers};
 
 use super::link::Link;
 use super::manners::Bots;
@@ -52,9 +52,13 @@ impl Intake for Admission {
         self.call(move |gateway, link| Ok(matches!(gateway.admit(link, &event)?, Fate::Work(_)))).await
     }
 
-    async fn attends(&self, group: &Address) -> Result<bool, NotStored> {
-        let group = group.clone();
-        self.call(move |_, link| Ok(link.manners.attends(&group))).await
+    async fn admitted_chats(&self) -> Result<Vec<AdmittedChat>, NotStored> {
+        self.call(|gateway, link| gateway.admitted_chats(link)).await
+    }
+
+    async fn missed(&self, chat: &Address, readers: Readers, gap: &str) -> Result<(), NotStored> {
+        let (chat, gap) = (chat.clone(), gap.to_owned());
+        self.call(move |gateway, link| gateway.tell_of_gap(link, chat, readers, &gap)).await
     }
 
     async fn notes(&self) -> Result<BTreeMap<String, String>, NotStored> {

@@ -270,11 +270,17 @@ async fn attempt(
             outcome => return outcome.map(|()| message.clone()),
         }
     }
-    if delivery.doubtful && adapter.capabilities().read_back {
-        if let Some(message) = adapter.find_sent(to, &Outgoing { follows, ..part.clone() }).await? {
-            return Ok(message);
+    let mut may_repeat = delivery.doubtful;
+    if may_repeat && adapter.capabilities().read_back {
+        match adapter.find_sent(to, &Outgoing { follows, ..part.clone() }).await {
+            Ok(Some(message)) => return Ok(message),
+            Ok(None) => may_repeat = false,
+            // The bot may be allowed to write where it cannot read.
+            Err(SendError::Refused(_)) if !delivery.parcel.at_most_once => {}
+            Err(error) => return Err(error),
         }
-    } else if delivery.doubtful {
+    }
+    if may_repeat {
         return adapter
             .send(to, &Outgoing { markdown: format!("{REPEAT_MARK}{}", part.markdown), ..part.clone() })
             .await;

@@ -15,6 +15,7 @@ mod delivery;
 mod directory;
 mod errands;
 mod fingerprint;
+mod gaps;
 mod heartbeat;
 mod home_channel;
 mod introduction;

@@ -1,11 +1,13 @@
 //! The chats in which admitted people have spoken, and what the agent sends to chats unasked.
 
+use std::collections::BTreeMap;
+
 use petasos_adapter::{Address, ChatId, ChatKind, EventKey, MessageId, Platform};
 use rusqlite::{Connection, params};
 
 use super::columns::{Columns, Sql, now};
 use super::{Commit, Store, StoreError, outbox, people, talk};
-use crate::domain::{Envelope, Parcel, ParcelId, Scope};
+use crate::domain::{Envelope, Handle, Parcel, ParcelId, Scope};
 
 #[derive(Clone, Debug)]
 pub(crate) struct KnownChat {
@@ -71,6 +73,22 @@ impl Store {
                 })
             })
         })
+    }
+
+    /// The known chats and those in which someone was paired, each private one with its person.
+    pub(crate) fn chats_with_people(
+        &self,
+        platform: &Platform,
+    ) -> Result<BTreeMap<ChatId, Option<Handle>>, StoreError> {
+        let sql = "SELECT chat, account FROM chats WHERE platform = ?1
+            UNION ALL SELECT chat, platform || ':' || user_id FROM pairings
+            WHERE platform = ?1 AND role IS NOT NULL AND chat IS NOT NULL";
+        let chats = self.database.read(|db| {
+            db.all(sql, [platform.as_str()], |row| {
+                Ok((ChatId::new(row.text("chat")?), row.maybe_name("account")?))
+            })
+        });
+        Ok(chats?.into_iter().collect())
     }
 
     /// Posts all or none. Each chat's next turn is told what was sent.

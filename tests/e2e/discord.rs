@@ -285,6 +285,7 @@ async fn a_missing_permission_is_named() {
     ada.says("@pbot unreadable");
     server.connect().await;
     server.daemon.logs("Read Message History").await;
+    ada.hears("could not fetch").await;
     ada.asks("@pbot live").await.has("live");
 
     discord.deny(Permission::SendMessages);

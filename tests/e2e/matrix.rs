@@ -263,6 +263,23 @@ async fn a_room_is_told_of_a_gap_that_is_given_up() {
 }
 
 #[tokio::test]
+async fn a_gap_is_given_up_in_silence_with_someone_who_is_no_longer_admitted() {
+    let (mut world, matrix) = start().await;
+    let bob = matrix.in_private(BOB);
+    bob.chats("Hello").await;
+    world.daemon.stop().await;
+    world.home.set_env("MATRIX_ALLOWED_USERS", &user_id(ADA));
+    (0..2100).for_each(|_| _ = matrix.event(&bob, "m.room.message", json!({})));
+    world.connect().await;
+    world.daemon.logs("gave up").await;
+    world.daemon.stop().await;
+
+    world.home.set_env("MATRIX_ALLOWED_USERS", &user_id(BOB));
+    world.connect().await;
+    bob.chats("Back again").await;
+}
+
+#[tokio::test]
 async fn a_gap_is_given_up_after_a_day_once_the_room_can_be_told() {
     let (mut world, matrix) = start().await;
     let ada = matrix.in_private(ADA);

@@ -15,8 +15,8 @@ fn change_a_note(world: &World, sql: &str) {
     assert_eq!(world.home.database().execute(sql, []).unwrap(), 1);
 }
 
-async fn logged_twice(world: &World, words: &str) {
-    eventually(words, async || (world.daemon.log().matches(words).count() >= 2).then_some(())).await;
+async fn logged_thrice(world: &World, words: &str) {
+    eventually(words, async || (world.daemon.log().matches(words).count() >= 3).then_some(())).await;
 }
 
 #[tokio::test]
@@ -104,7 +104,7 @@ async fn a_gap_is_given_up_after_a_day_once_the_channel_can_be_told() {
 }
 
 #[tokio::test]
-async fn a_gap_is_given_up_in_silence_where_the_bot_does_not_listen() {
+async fn a_gap_is_given_up_in_silence_with_a_stranger_and_where_the_bot_does_not_listen() {
     let (mut world, mattermost) = stopped().await;
     world.home.set_env("MATTERMOST_ALLOWED_CHANNELS", "another");
     world.connect().await;
@@ -112,18 +112,22 @@ async fn a_gap_is_given_up_in_silence_where_the_bot_does_not_listen() {
     let (in_private, in_channel) = (mattermost.in_private(ADA), mattermost.in_channel(ADA));
     in_private.says("Lost");
     in_channel.says("@pbot not for here");
+    mattermost.in_private(EVE).says("Let me in");
     mattermost.inject(Fault::Error(403, "api.context.permissions.app_error").on("GET channels/*/posts"));
     world.connect().await;
-    logged_twice(&world, "cannot catch up").await;
+    logged_thrice(&world, "cannot catch up").await;
     world.daemon.stop().await;
     let age = "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'";
-    assert_eq!(world.home.database().execute(age, []).unwrap(), 2);
+    assert_eq!(world.home.database().execute(age, []).unwrap(), 3);
 
     world.connect().await;
 
     in_private.hears("could not fetch").await;
-    logged_twice(&world, "gave up").await;
-    assert!(in_channel.screen().is_empty());
+    logged_thrice(&world, "gave up").await;
+    let notices: i64 =
+        world.home.database().query_row("SELECT count(*) FROM outbox", [], |row| row.get(0)).unwrap();
+    assert!(in_channel.screen().is_empty() && mattermost.in_private(EVE).screen().is_empty());
+    assert_eq!(notices, 1);
 }
 
 #[tokio::test]

@@ -1,8 +1,9 @@
-//! What an adapter's cursor has passed unread: one note a chat, kept until the gap is read or the chat
-//! has been told.
+//! What an adapter's cursor has passed unread: one note a chat, kept until the gap is read or the core
+//! knows that it never will be.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -10,13 +11,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify};
 
-use crate::{Intake, LinkError, NotStored, SendError};
+use crate::{Address, Intake, LinkError, NotStored, Readers};
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const PATIENCE_SECONDS: u64 = 24 * 3600;
-const GIVEN_UP: &str = "I could not fetch some earlier messages here from the server. If you are still \
-    waiting for an answer, please write again.";
 
 /// Between two marks in a chat's history, such as times or sync tokens.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -40,8 +39,8 @@ pub trait Past<Mark> {
     /// Hands what was said in the gap to the core.
     async fn read(&self, chat: &str, gap: &Gap<Mark>) -> Result<Reach, LinkError>;
 
-    /// Posts `notice`, unless the bot does not listen in that chat. May be repeated for one gap.
-    async fn tell(&self, chat: &str, gap: &Gap<Mark>, notice: &str) -> Result<(), LinkError>;
+    /// For [`Intake::missed`]. `None` where the bot does not listen.
+    async fn readers(&self, chat: &str) -> Result<Option<(Address, Readers)>, LinkError>;
 }
 
 pub struct Gaps<'a, Mark> {
@@ -52,7 +51,7 @@ pub struct Gaps<'a, Mark> {
     added: Notify,
 }
 
-impl<'a, Mark: Clone + PartialEq + Serialize + DeserializeOwned> Gaps<'a, Mark> {
+impl<'a, Mark: Clone + Display + PartialEq + Serialize + DeserializeOwned> Gaps<'a, Mark> {
     /// `bot` is its id on the platform.
     pub async fn load(intake: &'a dyn Intake, bot: &str) -> Result<Self, NotStored> {
         let prefix = format!("gap:{bot}:");
@@ -89,7 +88,7 @@ impl<'a, Mark: Clone + PartialEq + Serialize + DeserializeOwned> Gaps<'a, Mark> 
             wait = LONGEST_WAIT.min(wait * 2);
             let gaps = self.open.lock().await.clone();
             for (chat, gap) in gaps {
-                match settle(past, &chat, &gap).await {
+                match self.settle(past, &chat, &gap).await {
                     Ok(()) => self.close(&chat, &gap).await?,
                     Err(LinkError::Interrupted(why)) => tracing::debug!("{chat} still cannot be read: {why}"),
                     Err(LinkError::RateLimited(pause)) => tokio::time::sleep(pause).await,
@@ -97,6 +96,22 @@ impl<'a, Mark: Clone + PartialEq + Serialize + DeserializeOwned> Gaps<'a, Mark> 
                 }
             }
         }
+    }
+
+    /// Succeeds once the gap is read, or given up.
+    async fn settle(&self, past: &impl Past<Mark>, chat: &str, gap: &Gap<Mark>) -> Result<(), LinkError> {
+        let is_overdue = now().saturating_sub(gap.noted_at) > PATIENCE_SECONDS;
+        let why = match past.read(chat, gap).await {
+            Ok(Reach::Whole) => return Ok(()),
+            Ok(Reach::Part(why)) => why,
+            Err(LinkError::Interrupted(why)) if is_overdue => why,
+            Err(error) => return Err(error),
+        };
+        if let Some((address, readers)) = past.readers(chat).await? {
+            self.intake.missed(&address, readers, &gap.since.to_string()).await?;
+        }
+        tracing::warn!("gave up on missed messages of {chat}: {why}");
+        Ok(())
     }
 
     async fn close(&self, chat: &str, gap: &Gap<Mark>) -> Result<(), NotStored> {
@@ -107,28 +122,6 @@ impl<'a, Mark: Clone + PartialEq + Serialize + DeserializeOwned> Gaps<'a, Mark> 
         }
         Ok(())
     }
-}
-
-/// For [`Past::tell`]: a refusal is final, as when the bot has been put out.
-pub fn told<T>(sent: Result<T, SendError>) -> Result<(), LinkError> {
-    match sent {
-        Ok(_) | Err(SendError::Refused(_)) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// Succeeds once the gap is read, or given up.
-async fn settle<Mark>(past: &impl Past<Mark>, chat: &str, gap: &Gap<Mark>) -> Result<(), LinkError> {
-    let is_overdue = now().saturating_sub(gap.noted_at) > PATIENCE_SECONDS;
-    let why = match past.read(chat, gap).await {
-        Ok(Reach::Whole) => return Ok(()),
-        Ok(Reach::Part(why)) => why,
-        Err(LinkError::Interrupted(why)) if is_overdue => why,
-        Err(error) => return Err(error),
-    };
-    past.tell(chat, gap, GIVEN_UP).await?;
-    tracing::warn!("gave up on missed messages of {chat}: {why}");
-    Ok(())
 }
 
 fn now() -> u64 {

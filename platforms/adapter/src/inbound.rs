@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, EventKey, MessageId, SendError, UserId};
+use crate::{Address, ChatId, EventKey, MessageId, SendError, UserId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inbound {
@@ -139,6 +139,23 @@ impl From<std::io::Error> for DownloadError {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct AdmittedChat {
+    pub id: ChatId,
+    /// The private chat of an owner or a member. Of the others there can be any number.
+    pub is_members: bool,
+}
+
+/// What an adapter knows of who reads a chat.
+#[derive(Clone, Debug)]
+pub enum Readers {
+    /// The chat is private.
+    One(UserId),
+    /// The bot listens there, and came only because an admitted person asked it to.
+    Hosts,
+    Unknown,
+}
+
 /// The core, as a receiving adapter sees it.
 #[async_trait]
 pub trait Intake: Send + Sync {
@@ -149,9 +166,15 @@ pub trait Intake: Send + Sync {
     /// behalf, such as opening a thread.
     async fn would_answer(&self, event: &Inbound) -> Result<bool, NotStored>;
 
-    /// Whether the settings let the bot listen in this group at all.
-    async fn attends(&self, _group: &Address) -> Result<bool, NotStored> {
-        Ok(true)
+    /// The chats in which the bot has been spoken to, and still would answer. Members' come first.
+    async fn admitted_chats(&self) -> Result<Vec<AdmittedChat>, NotStored> {
+        Ok(Vec::new())
+    }
+
+    /// Reports that messages there may never be read. An admitted chat is asked to write again, unless
+    /// `gap`, which is any name for the unread stretch, is the one that it was last told of.
+    async fn missed(&self, _chat: &Address, _readers: Readers, _gap: &str) -> Result<(), NotStored> {
+        Ok(())
     }
 
     /// What this account has noted down, such as cursors.

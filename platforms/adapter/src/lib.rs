@@ -35,7 +35,8 @@ use async_trait::async_trait;
 pub use cache::{AccessToken, Cache};
 pub use ids::{AccountId, Address, ChatId, EventKey, MessageId, Platform, ThreadId, UserId, digest};
 pub use inbound::{
-    Attachment, ChatKind, Content, DownloadError, Inbound, Intake, MediaKind, NotStored, Post, Quote, Sender,
+    AdmittedChat, Attachment, ChatKind, Content, DownloadError, Inbound, Intake, MediaKind, NotStored, Post,
+    Quote, Readers, Sender,
 };
 pub use outbound::{Button, Capabilities, MenuEntry, Outgoing, OutgoingFile, SendError, Signal, Stage};
 pub use settings::{Admission, Connector, Credential, Settings, Unusable};

@@ -1,12 +1,12 @@
 //! Reading what the sync token has passed unread. A gap lies between two sync tokens.
 
 use async_trait::async_trait;
-use petasos_adapter::gaps::{Gap, Past, Reach, told};
-use petasos_adapter::{LinkError, digest};
-use serde_json::json;
+use petasos_adapter::gaps::{Gap, Past, Reach};
+use petasos_adapter::{Address, LinkError, Platform, Readers, UserId};
 
+use crate::NAME;
 use crate::history::{self, Timeline};
-use crate::send;
+use crate::room::Chat;
 use crate::sync::Listener;
 
 #[async_trait]
@@ -17,12 +17,13 @@ impl Past<String> for Listener<'_> {
         self.hear(room, &events).await.map(|()| reach)
     }
 
-    async fn tell(&self, room: &str, gap: &Gap<String>, notice: &str) -> Result<(), LinkError> {
-        if self.room(room).await.is_ok_and(|known| !self.attends(room, &known)) {
-            return Ok(());
-        }
-        let notice = json!({"msgtype": "m.notice", "body": notice, "m.mentions": {}});
-        let transaction = digest(&format!("gap {room} {}", gap.since));
-        told(send::event(&self.matrix.api, room, "m.room.message", &transaction, &notice).await)
+    async fn readers(&self, room: &str) -> Result<Option<(Address, Readers)>, LinkError> {
+        let person = match self.room(room).await {
+            Ok(known) if !self.attends(room, &known) => return Ok(None),
+            known => known.ok().and_then(|known| known.only_reader),
+        };
+        let chat = Chat { room, person: person.as_deref() }.id();
+        let readers = person.map_or(Readers::Hosts, |person| Readers::One(UserId::new(person)));
+        Ok(Some((Address { platform: Platform::new(NAME), chat, thread: None }, readers)))
     }
 }

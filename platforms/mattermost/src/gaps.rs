@@ -1,8 +1,9 @@
 //! Reading what the cursor has passed unread. A gap lies between two of the server's times, in milliseconds.
 
 use async_trait::async_trait;
-use petasos_adapter::gaps::{Gap, Past, Reach, told};
-use petasos_adapter::{Adapter, Address, ChatId, LinkError, Outgoing, Platform, SendError, digest};
+use petasos_adapter::gaps::{Gap, Past, Reach};
+use petasos_adapter::http::string;
+use petasos_adapter::{Address, ChatId, LinkError, Platform, Readers, SendError, UserId};
 use serde_json::Value;
 
 use crate::NAME;
@@ -21,18 +22,16 @@ impl Past<i64> for Reader<'_> {
         Ok(if is_whole { Reach::Whole } else { Reach::Part("they lie too far back".to_owned()) })
     }
 
-    async fn tell(&self, id: &str, gap: &Gap<i64>, notice: &str) -> Result<(), LinkError> {
-        let to = Address { platform: Platform::new(NAME), chat: ChatId::new(id), thread: None };
-        // The lists of channels do not apply to a DM.
-        if !self.intake.attends(&to).await? {
-            match self.mattermost.get(&["channels", id], &[]).await {
-                Ok(channel) if Channel::of(&channel.json()).kind == "D" => {}
-                Ok(_) | Err(SendError::Refused(_)) => return Ok(()),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        let nonce = digest(&format!("{id} {}", gap.since));
-        let notice = Outgoing { markdown: notice.to_owned(), nonce, ..Outgoing::default() };
-        told(self.mattermost.send(&to, &notice).await)
+    async fn readers(&self, id: &str) -> Result<Option<(Address, Readers)>, LinkError> {
+        let channel = match self.mattermost.get(&["channels", id], &[]).await {
+            Err(SendError::Refused(_)) => Value::Null,
+            answer => answer?.json(),
+        };
+        // A DM is named after its two users.
+        let readers = match string(&channel, "/name").split("__").find(|user| *user != self.bot.id) {
+            Some(user) if Channel::of(&channel).kind == "D" => Readers::One(UserId::new(user)),
+            _ => Readers::Unknown,
+        };
+        Ok(Some((Address { platform: Platform::new(NAME), chat: ChatId::new(id), thread: None }, readers)))
     }
 }

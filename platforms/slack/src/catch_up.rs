@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use petasos_adapter::{NotStored, SendError};
+use petasos_adapter::{Address, ChatId, NotStored, Platform, Readers, SendError, UserId};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -90,39 +90,45 @@ struct Listing {
 #[derive(Deserialize)]
 struct Listed {
     id: String,
+    /// Of a DM.
+    user: Option<UserId>,
 }
 
 impl Team<'_> {
     pub async fn catch_up(&self) -> Result<(), NotStored> {
-        let (mut pace, mut waiting) = (Pace::default(), VecDeque::new());
-        // One call for each kind, since a missing scope fails the whole call.
-        for kind in ["im", "mpim", "private_channel", "public_channel"] {
-            waiting.extend(self.channels(kind, &mut pace).await?.into_iter().map(|channel| (channel, 1)));
-        }
-        while let Some((channel, attempt)) = waiting.pop_front() {
-            if !self.is_behind(&channel) {
+        let mut pace = Pace::default();
+        let mut waiting: VecDeque<_> =
+            self.chats(&mut pace).await?.into_iter().map(|chat| (chat, 1)).collect();
+        while let Some((chat, attempt)) = waiting.pop_front() {
+            let channel = chat.id.as_str();
+            if !self.is_behind(channel) {
                 continue;
             }
-            match self.missed(&channel, &mut pace).await {
+            match self.missed(channel, &mut pace).await {
                 Ok(missed) => {
-                    if !self.deliver(&channel, &missed, self.connected_at).await? {
+                    if !self.deliver(channel, &missed, self.connected_at).await? {
                         // The socket has these in order with commands and presses, so it gets a head start.
                         tokio::time::sleep(BETWEEN_CALLS).await;
-                        self.deliver(&channel, &missed, u64::MAX).await?;
+                        self.deliver(channel, &missed, u64::MAX).await?;
                     }
                 }
                 Err(failure) if failure.is_final() => {
+                    // Named by its cause, since every connection meets the same refusal.
+                    if !matches!(failure.code.as_str(), "channel_not_found" | "not_in_channel") {
+                        self.report_gap(channel, chat.user, &failure.code).await?;
+                    }
                     tracing::warn!("slack: cannot catch up in {channel}: {}", failure.error);
                 }
                 Err(failure) if self.gives_up(attempt).await? => {
-                    self.mark_caught_up(&channel);
+                    self.report_gap(channel, chat.user, &ts(self.since)).await?;
+                    self.mark_caught_up(channel);
                     tracing::warn!(
                         "slack: after a day, gave up on catching up in {channel}: {}",
                         failure.error
                     );
                 }
                 Err(failure) => {
-                    waiting.push_back((channel, attempt + 1));
+                    waiting.push_back((chat, attempt + 1));
                     pace.back_off(failure).await;
                 }
             }
@@ -148,13 +154,19 @@ impl Team<'_> {
     }
 
     /// Whether `until` let all of `missed` through, so that the channel is caught up.
-    async fn deliver(&self, channel: &str, missed: &[Message], until: u64) -> Result<bool, NotStored> {
+    async fn deliver(&self, channel: &str, haul: &Haul, until: u64) -> Result<bool, NotStored> {
+        let missed = &haul.messages;
         let (due, later) = missed.split_at(missed.partition_point(|message| micros(&message.ts) <= until));
         let mut progressed = false;
         for message in due {
             progressed |= self.hand_over(channel, message, None).await?;
         }
         if later.is_empty() {
+            if !haul.is_whole {
+                // Named by its end, since the next connection reads the last minutes again.
+                let last = missed.iter().rfind(|message| !self.is_ours(message));
+                self.report_gap(channel, None, last.map_or("", |message| &message.ts)).await?;
+            }
             self.mark_caught_up(channel);
         }
         if progressed {
@@ -163,12 +175,40 @@ impl Team<'_> {
         Ok(later.is_empty())
     }
 
+    async fn report_gap(&self, channel: &str, user: Option<UserId>, gap: &str) -> Result<(), NotStored> {
+        let chat = Address { platform: Platform::new(crate::NAME), chat: ChatId::new(channel), thread: None };
+        self.intake.missed(&chat, user.map_or(Readers::Unknown, Readers::One), gap).await
+    }
+
     /// To be asked after each attempt that fails for now.
     async fn gives_up(&self, attempt: u32) -> Result<bool, NotStored> {
         Ok(self.note_failure().await? && attempt >= FEWEST_TRIES)
     }
 
-    async fn channels(&self, kind: &str, pace: &mut Pace) -> Result<Vec<String>, NotStored> {
+    /// Admitted chats come first, and no number of others keeps them out.
+    async fn chats(&self, pace: &mut Pace) -> Result<Vec<Listed>, NotStored> {
+        let (mut listed, mut is_whole) = (Vec::new(), true);
+        // One call for each kind, since a missing scope fails the whole call.
+        for kind in ["im", "mpim", "private_channel", "public_channel"] {
+            let (channels, are_all) = self.channels(kind, pace).await?;
+            listed.extend(channels);
+            is_whole &= are_all;
+        }
+        let mut chats = Vec::new();
+        for admitted in self.intake.admitted_chats().await?.into_iter().take(MAX_CHANNELS) {
+            match listed.iter().position(|chat| chat.id == admitted.id.as_str()) {
+                Some(place) => chats.push(listed.remove(place)),
+                // It is another workspace's, or the bot has left it.
+                None if is_whole => {}
+                None => chats.push(Listed { id: admitted.id.to_string(), user: None }),
+            }
+        }
+        chats.extend(listed);
+        Ok(chats)
+    }
+
+    /// With whether they are all.
+    async fn channels(&self, kind: &str, pace: &mut Pace) -> Result<(Vec<Listed>, bool), NotStored> {
         let (mut channels, mut cursor, mut pages, mut attempt) = (Vec::new(), None::<String>, 0, 1);
         while pages < MAX_PAGES {
             let limit = PAGE_SIZE.to_string();
@@ -177,19 +217,19 @@ impl Team<'_> {
             let answer = self.slack.api.get(self.bot, "users.conversations", &query).await;
             match answer.and_then(|answer| Ok(answer.parse::<Listing>()?)) {
                 Ok(listing) => {
-                    channels.extend(listing.channels.into_iter().map(|channel| channel.id));
+                    channels.extend(listing.channels);
                     (cursor, pages, attempt) = (next_cursor(&listing.response_metadata), pages + 1, 1);
                     if channels.len() > MAX_CHANNELS {
                         channels.truncate(MAX_CHANNELS);
                         break;
                     }
                     if cursor.is_none() {
-                        return Ok(channels);
+                        return Ok((channels, true));
                     }
                 }
                 Err(failure) if failure.is_final() || self.gives_up(attempt).await? => {
                     tracing::warn!("slack: cannot catch up in chats of the kind {kind}: {}", failure.error);
-                    return Ok(channels);
+                    return Ok((channels, false));
                 }
                 Err(failure) => {
                     attempt += 1;
@@ -198,11 +238,11 @@ impl Team<'_> {
             }
         }
         tracing::warn!("slack: catching up in only {} chats of the kind {kind}", channels.len());
-        Ok(channels)
+        Ok((channels, false))
     }
 
     /// The posts and replies since [`Team::since`], oldest first.
-    async fn missed(&self, channel: &str, pace: &mut Pace) -> Result<Vec<Message>, Failure> {
+    async fn missed(&self, channel: &str, pace: &mut Pace) -> Result<Haul, Failure> {
         let mut haul = Haul { messages: Vec::new(), room: MAX_POSTS, is_whole: true };
         let threads = self.read_posts(channel, &mut haul, pace).await?;
         haul.room = MAX_POSTS;
@@ -217,7 +257,7 @@ impl Team<'_> {
             tracing::warn!("slack: more was missed in {channel} than is caught up; some posts are left out");
         }
         haul.messages.sort_by_cached_key(|message| micros(&message.ts));
-        Ok(haul.messages)
+        Ok(haul)
     }
 
     /// Returns the threads that may have new replies.

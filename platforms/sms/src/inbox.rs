@@ -8,7 +8,7 @@ use chrono::{DateTime, SecondsFormat};
 use petasos_adapter::http::{items, string};
 use petasos_adapter::{
     Address, Attachment, Cache, ChatId, ChatKind, Content, EventKey, Inbound, Intake, LinkError, MediaKind,
-    MessageId, NotStored, Platform, Post, SendError, Sender, UserId,
+    MessageId, NotStored, Platform, Post, Readers, SendError, Sender, UserId,
 };
 use serde_json::Value;
 
@@ -102,20 +102,28 @@ impl Inbox {
             self.intake.note(CURSOR, Some(&now.to_string())).await?;
         }
         let since = noted.unwrap_or(now);
-        for message in self.missed(since).await?.iter().rev() {
+        let (missed, is_whole) = self.missed(since).await?;
+        for message in missed.iter().rev() {
             let (sid, from) = (string(message, "/sid"), string(message, "/from"));
             let with = |files| event(sid, from, string(message, "/body"), created_at(message), files);
             let has_files = string(message, "/num_media").parse().is_ok_and(|count: u32| count > 0);
             let wanted = has_files && self.intake.would_answer(&with(Vec::new())).await?;
             self.take(with(if wanted { self.files(sid).await? } else { Vec::new() })).await?;
         }
+        if !is_whole {
+            // One list holds every chat, so the rest may be anyone's.
+            for chat in self.intake.admitted_chats().await? {
+                let chat = Address { platform: Platform::new(NAME), chat: chat.id, thread: None };
+                self.intake.missed(&chat, Readers::Unknown, &since.to_string()).await?;
+            }
+        }
         self.intake.note(CURSOR, Some(&since.max(now - LIST_LAG).to_string())).await?;
         self.intake.connected();
         Ok(())
     }
 
-    /// The latest first.
-    async fn missed(&self, since: i64) -> Result<Vec<Value>, SendError> {
+    /// The latest first, and whether that is all.
+    async fn missed(&self, since: i64) -> Result<(Vec<Value>, bool), SendError> {
         let date = DateTime::from_timestamp(since - 1, 0).unwrap_or_default();
         let mut query = vec![
             ("To".to_owned(), self.twilio.number()?.to_owned()),
@@ -138,11 +146,13 @@ impl Inbox {
                 missed.truncate(MAX_MISSED);
                 break;
             }
-            let Some((_, next)) = string(&page, "/next_page_uri").split_once('?') else { return Ok(missed) };
+            let Some((_, next)) = string(&page, "/next_page_uri").split_once('?') else {
+                return Ok((missed, true));
+            };
             query = url::form_urlencoded::parse(next.as_bytes()).into_owned().collect();
         }
         tracing::warn!("{NAME}: only the latest {MAX_MISSED} missed messages are read");
-        Ok(missed)
+        Ok((missed, false))
     }
 
     async fn files(&self, sid: &str) -> Result<Vec<Attachment>, SendError> {

@@ -9,13 +9,20 @@ mod wire;
 
 use serde_json::json;
 
-use super::{edge, letters, numbered};
+use super::{count, edge, letters, numbered};
 use crate::harness::{
     ADA, BOB, HomeAssistant, Platform, Qq, Reply, Sms, WhatsApp, Words, World, eventually, sms, whatsapp,
 };
 
 /// In seconds.
 const DAY: i64 = 24 * 3600;
+
+const TOLD: &str = "could not fetch";
+
+/// How many chats have been told of a gap, or are about to be.
+fn told(world: &World) -> usize {
+    count(world, "SELECT count(*) FROM account_notes WHERE name LIKE 'told:%'")
+}
 
 async fn connected<P: Platform>() -> (World, P) {
     let mut world = World::stopped().await;

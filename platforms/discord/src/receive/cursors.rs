@@ -13,9 +13,11 @@ use crate::snowflake;
 /// Messages can arrive out of order, so a catch-up starts this far behind the newest.
 const MARGIN: Duration = Duration::from_secs(60);
 const MAX_SEEN: usize = 64;
-/// Of each kind. The ones that were quiet longest are forgotten.
+/// Of each kind. Strangers' are forgotten first, and of those the one that was quiet longest.
 const MAX_DMS: usize = 200;
 const MAX_GUILDS: usize = 2500;
+/// Begins the name of a note that marks a server as served.
+const SERVED: &str = "served:";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stream {
@@ -74,24 +76,38 @@ impl Cursor {
     }
 }
 
-pub(super) struct Cursors(BTreeMap<Stream, Cursor>);
+pub(super) struct Cursors {
+    all: BTreeMap<Stream, Cursor>,
+    /// The servers in which someone has been answered. The core knows only their channels.
+    served: BTreeSet<GuildId>,
+}
 
 impl Cursors {
     pub fn from_notes(notes: &BTreeMap<String, String>) -> Self {
-        Self(
-            notes
+        Self {
+            all: notes
                 .iter()
                 .filter_map(|(name, note)| Stream::from_note(name).zip(Cursor::from_note(note)))
                 .collect(),
-        )
+            served: notes.keys().filter_map(|name| name.strip_prefix(SERVED)?.parse().ok()).collect(),
+        }
+    }
+
+    pub fn is_served(&self, guild: GuildId) -> bool {
+        self.served.contains(&guild)
+    }
+
+    pub async fn mark_served(&mut self, intake: &dyn Intake, guild: GuildId) -> Result<(), NotStored> {
+        self.served.insert(guild);
+        intake.note(&format!("{SERVED}{guild}"), Some("")).await
     }
 
     pub fn get(&self, stream: Stream) -> Option<Cursor> {
-        self.0.get(&stream).cloned()
+        self.all.get(&stream).cloned()
     }
 
     pub fn dms(&self) -> Vec<(ChannelId, Cursor)> {
-        let dms = self.0.iter().filter_map(|(stream, cursor)| match stream {
+        let dms = self.all.iter().filter_map(|(stream, cursor)| match stream {
             Stream::Dm(channel) => Some((*channel, cursor.clone())),
             Stream::Guild(_) => None,
         });
@@ -104,17 +120,22 @@ impl Cursors {
         stream: Stream,
         cursor: Cursor,
     ) -> Result<(), NotStored> {
-        if self.0.get(&stream) == Some(&cursor) {
+        if self.all.get(&stream) == Some(&cursor) {
             return Ok(());
         }
         intake.note(&stream.note(), Some(&cursor.note())).await?;
-        if self.0.insert(stream, cursor).is_none()
-            && let Some(quietest) = self.surplus(matches!(stream, Stream::Dm(_)))
+        if self.all.insert(stream, cursor).is_none()
+            && let Some(quietest) = self.surplus(intake, matches!(stream, Stream::Dm(_))).await?
         {
-            self.0.remove(&quietest);
+            self.all.remove(&quietest);
             intake.note(&quietest.note(), None).await?;
+            if let Stream::Guild(guild) = quietest
+                && self.served.remove(&guild)
+            {
+                intake.note(&format!("{SERVED}{guild}"), None).await?;
+            }
             tracing::info!(
-                "discord: {} was quiet longest and is no longer caught up, as only {MAX_DMS} DMs and \
+                "discord: {} is no longer caught up, as only {MAX_DMS} DMs and \
                  {MAX_GUILDS} servers are",
                 quietest.note()
             );
@@ -122,10 +143,24 @@ impl Cursors {
         Ok(())
     }
 
-    fn surplus(&self, dms: bool) -> Option<Stream> {
-        let kind = self.0.iter().filter(|(stream, _)| matches!(stream, Stream::Dm(_)) == dms);
-        let (quietest, _) = kind.clone().min_by_key(|(_, cursor)| cursor.after)?;
-        (kind.count() > if dms { MAX_DMS } else { MAX_GUILDS }).then_some(*quietest)
+    /// Never the DM of an owner or a member.
+    async fn surplus(&self, intake: &dyn Intake, dms: bool) -> Result<Option<Stream>, NotStored> {
+        let kind = || self.all.iter().filter(move |(stream, _)| matches!(stream, Stream::Dm(_)) == dms);
+        if kind().count() <= if dms { MAX_DMS } else { MAX_GUILDS } {
+            return Ok(None);
+        }
+        let admitted = intake.admitted_chats().await?.into_iter();
+        let is_members: BTreeMap<ChannelId, bool> =
+            admitted.filter_map(|chat| Some((chat.id.as_str().parse().ok()?, chat.is_members))).collect();
+        let ranked = kind().filter_map(|(stream, cursor)| {
+            let is_admitted = match stream {
+                Stream::Guild(guild) => self.is_served(*guild),
+                Stream::Dm(channel) if is_members.get(channel) == Some(&true) => return None,
+                Stream::Dm(channel) => is_members.contains_key(channel),
+            };
+            Some((is_admitted, cursor.after, *stream))
+        });
+        Ok(ranked.min().map(|(.., stream)| stream))
     }
 }
 

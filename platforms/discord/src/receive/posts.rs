@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 
 use petasos_adapter::http::items;
-use petasos_adapter::{ChatKind, Content, Inbound, Intake, LinkError, SendError, ThreadId};
+use petasos_adapter::{
+    ChatKind, Content, Inbound, Intake, LinkError, NotStored, Readers, SendError, ThreadId,
+};
 use reqwest::Method;
 use serenity::all::{
     ChannelId, ChannelType, CreateThread, GuildId, Message, MessageType, RoleId, Route, UserId,
@@ -150,6 +152,7 @@ impl<'a> Posts<'a> {
                      deleted, give the bot Read Message History there",
                     channel.id
                 );
+                self.report_gap(channel, last).await?;
                 passed(last);
             }
             for mut message in messages {
@@ -172,8 +175,13 @@ impl<'a> Posts<'a> {
             "discord: only the first {MAX_MISSED} messages that were missed in channel {} are read",
             channel.id
         );
+        self.report_gap(channel, after).await?;
         passed(channel.last_message_id.map_or(after, u64::from));
         Ok(())
+    }
+
+    async fn report_gap(&self, channel: &Channel, at: u64) -> Result<(), NotStored> {
+        self.intake.missed(&translate::place(channel).1, Readers::Unknown, &at.to_string()).await
     }
 
     async fn hand_over(&mut self, message: &Message, edited: bool) -> Result<(), LinkError> {
@@ -220,6 +228,11 @@ impl<'a> Posts<'a> {
             event.sender.roles = self.roles(guild, message.author.id).await?;
         }
         translate::add_everyone_role(&mut event.sender, message.guild_id);
+        if let Some(guild) = message.guild_id.filter(|guild| !self.cursors.is_served(*guild))
+            && self.intake.would_answer(&event).await?
+        {
+            self.cursors.mark_served(self.intake, guild).await?;
+        }
         if let Some(name) = self.thread_name(channel, message, &event)
             && self.intake.would_answer(&event).await?
             && self.open_thread(message, &name).await

@@ -16,8 +16,7 @@ pub(super) struct Me {
     pub role: Option<RoleId>,
 }
 
-/// `id` is the message's or the interaction's.
-pub(super) fn event(id: u64, channel: &Channel, sender: Sender, content: Content) -> Inbound {
+pub(super) fn place(channel: &Channel) -> (ChatKind, Address) {
     let (chat_kind, chat, thread) = match (channel.kind, channel.parent_id) {
         (ChannelType::Private, _) => (ChatKind::Dm, channel.id, None),
         (ChannelType::PrivateThread, Some(parent)) => {
@@ -28,9 +27,15 @@ pub(super) fn event(id: u64, channel: &Channel, sender: Sender, content: Content
         }
         _ => (ChatKind::Group, channel.id, None),
     };
+    (chat_kind, Address { platform: Platform::new(CONNECTOR.name), chat: ChatId::new(chat), thread })
+}
+
+/// `id` is the message's or the interaction's.
+pub(super) fn event(id: u64, channel: &Channel, sender: Sender, content: Content) -> Inbound {
+    let (chat_kind, address) = place(channel);
     Inbound {
         key: EventKey::new(id),
-        address: Address { platform: Platform::new(CONNECTOR.name), chat: ChatId::new(chat), thread },
+        address,
         chat_kind,
         chat_name: channel.name.clone(),
         sender,

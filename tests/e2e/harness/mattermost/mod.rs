@@ -60,7 +60,9 @@ impl State {
         let posts = self.posts.values().filter(|post| post["channel_id"] == id(chat));
         let last = posts.filter_map(|post| post["create_at"].as_i64()).max().unwrap_or(0);
         let (kind, name) = if chat == TOWN_SQUARE { ("O", "Town Square") } else { ("D", "") };
-        json!({"id": id(chat), "type": kind, "display_name": name, "last_post_at": last})
+        let slug =
+            if kind == "D" { format!("{}__{}", id(BOT.id), id(chat)) } else { "town-square".to_owned() };
+        json!({"id": id(chat), "type": kind, "name": slug, "display_name": name, "last_post_at": last})
     }
 
     fn announce(&mut self, event: &str, post: &Value) {

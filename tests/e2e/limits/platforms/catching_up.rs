@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{DAY, connected};
-use crate::harness::{ADA, EVE, Fault, Matrix, Mattermost, Platform, Sms, Words, World};
+use super::{DAY, TOLD, connected, told};
+use crate::harness::{ADA, EVE, Fault, Matrix, Mattermost, Platform, Sms, Words, World, eventually};
 use crate::limits::count;
 
 #[tokio::test]
@@ -22,7 +22,13 @@ async fn on_sms() {
         (2..missed).for_each(|_| _ = fake.in_private(EVE).says("Noise"));
         world.daemon.start().await;
 
-        let heard: String = ada.hears_up_to("Second").await.into_iter().map(|post| post.text).collect();
+        ada.hears_up_to("Second").await;
+        let connections = || world.daemon.log().matches("sms: connected").count();
+        eventually("the end of catching up", async || (connections() == 2).then_some(())).await;
+        ada.says("Last");
+        ada.hears_up_to("Last").await;
+        let heard = ada.screen().concat();
+        assert_eq!((heard.mentions(TOLD), told(&world)), (!is_read, usize::from(!is_read)));
         assert_eq!(heard.mentions("Oldest"), is_read);
         assert_eq!(world.daemon.log().mentions("only the latest 1000"), !is_read);
     }

@@ -1,6 +1,6 @@
 //! Discord's buttons, its queue of events, and what is read after an outage.
 
-use super::{connected, remember};
+use super::{TOLD, connected, remember, told};
 use crate::harness::{ADA, BOB, Discord, EVE, Fault, Person, Platform, User, Words, World, eventually};
 use crate::limits::count;
 
@@ -61,53 +61,76 @@ async fn messages_that_are_caught_up() {
         discord.dm(BOB).asks("Hello").await;
         assert_eq!(world.daemon.log().mentions("only the first 2000 messages"), !is_read);
         assert_eq!(count(&world, "SELECT count(*) FROM inbox"), 3 + usize::from(is_read));
-        if is_read {
-            ada.hears("Read.").await;
-        }
+        ada.hears(if is_read { "Read." } else { TOLD }).await;
+        assert_eq!(told(&world), usize::from(!is_read));
     }
 }
 
-/// `quietest` writes, and `crowd` adds chats of that kind. `other` is in a chat of the other kind.
+/// `user` writes, and `crowd` adds chats of that kind. `other` is in a chat of the other kind. A `user` who
+/// is a stranger at first is admitted during the outage.
 async fn is_caught_up(
-    (mut world, discord): (World, Discord),
+    user: User,
     [quietest, other]: [fn(&Discord, User) -> Person; 2],
     crowd: impl Fn(&Discord),
 ) -> bool {
-    let (quietest, other) = (quietest(&discord, ADA), other(&discord, BOB));
-    quietest.asks("@pbot Hello").await;
+    let (mut world, discord) = connected::<Discord>().await;
+    let (quietest, other) = (quietest(&discord, user), other(&discord, BOB));
+    let answers = usize::from(user.id != EVE.id);
+    // From here on, events are taken in the order in which they were sent.
+    other.asks("@pbot First").await;
+    quietest.says("@pbot Hello");
     crowd(&discord);
     other.asks("@pbot Hello").await;
+    eventually("the answer", async || (quietest.screen().len() == answers).then_some(())).await;
     let is_forgotten = world.daemon.log().mentions("no longer caught up");
     world.daemon.stop().await;
+    world.home.set_env("DISCORD_ALLOWED_USERS", &format!("{},{},{}", ADA.id, BOB.id, EVE.id));
     quietest.says("@pbot Missed");
     world.connect().await;
 
     other.asks("@pbot Again").await;
     // That may have come from history, and so before the rest of it.
     other.asks("@pbot And again").await;
-    let is_read = count(&world, "SELECT count(*) FROM inbox") == 5;
-    assert_eq!(is_forgotten, !is_read);
+    let is_read = count(&world, "SELECT count(*) FROM inbox") == 5 + answers;
+    assert!(is_forgotten || is_read);
     if is_read {
-        eventually("the answer", async || (quietest.screen().len() == 2).then_some(())).await;
+        eventually("the answer", async || (quietest.screen().len() == answers + 1).then_some(())).await;
     }
     is_read
 }
 
 #[tokio::test]
 async fn dms_that_are_caught_up() {
-    for (dms, is_read) in [(200, true), (201, false)] {
+    for (user, dms, is_read) in [(EVE, 200, true), (EVE, 201, false), (ADA, 201, true)] {
         let crowd = |discord: &Discord| {
             (1..dms).for_each(|n| _ = discord.dm(User { id: 20_000 + n, ..EVE }).says("Noise"))
         };
-        assert_eq!(is_caught_up(connected().await, [Discord::dm, Discord::group], crowd).await, is_read);
+        assert_eq!(is_caught_up(user, [Discord::dm, Discord::group], crowd).await, is_read);
     }
 }
 
 #[tokio::test]
-#[ignore = "joins 5,000 servers"]
+async fn guests_do_not_push_out_a_members_dm() {
+    let (mut world, discord) = connected::<Discord>().await;
+    world.daemon.stop().await;
+    world.home.set_env("DISCORD_ALLOW_ALL_USERS", "true");
+    world.connect().await;
+    let bob = discord.dm(BOB);
+    bob.asks("Hello").await;
+    (0..200).for_each(|n| _ = discord.dm(User { id: 20_000 + n, ..EVE }).says("/whoami"));
+    world.daemon.logs("no longer caught up").await;
+    world.daemon.stop().await;
+    bob.says("Missed");
+    world.connect().await;
+
+    bob.hears("Read.").await;
+}
+
+#[tokio::test]
+#[ignore = "joins 7,500 servers"]
 async fn servers_that_are_caught_up() {
-    for (servers, is_read) in [(2500, true), (2501, false)] {
+    for (user, servers, is_read) in [(EVE, 2500, true), (EVE, 2501, false), (ADA, 2501, true)] {
         let crowd = |discord: &Discord| (1..servers).for_each(|n| discord.add_server(20_000 + n));
-        assert_eq!(is_caught_up(connected().await, [Discord::group, Discord::dm], crowd).await, is_read);
+        assert_eq!(is_caught_up(user, [Discord::group, Discord::dm], crowd).await, is_read);
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{DAY, connected, last_message};
+use super::{DAY, TOLD, connected, last_message, told};
 use crate::harness::{ADA, BOB, EVE, Fault, Platform, Slack, User, Words, World, eventually, slack};
 use crate::limits::{count, numbered};
 
@@ -68,6 +68,7 @@ async fn posts_that_are_caught_up() {
         catch_up(&mut world).await;
 
         assert_eq!(taken(&world), 2 + usize::from(is_read));
+        assert_eq!(told(&world), usize::from(!is_read));
         assert_eq!(world.daemon.log().mentions(LEFT_OUT), !is_read);
     };
     tokio::join!(attempt(1000, true), attempt(1001, false));
@@ -85,6 +86,8 @@ async fn replies_that_are_caught_up() {
 
         assert_eq!(taken(&world), usize::from(is_read));
         assert_eq!(world.daemon.log().mentions(LEFT_OUT), !is_read);
+        // The bot has never been spoken to there.
+        assert_eq!(told(&world), 0);
     }
 }
 
@@ -119,6 +122,38 @@ async fn chats_that_are_listed_for_catching_up() {
 }
 
 #[tokio::test]
+async fn strangers_do_not_push_an_admitted_chat_off_the_list() {
+    let (mut world, fake) = connected::<Slack>().await;
+    let ada = fake.dm(ADA);
+    ada.asks("Hello").await;
+    world.daemon.stop().await;
+    // The fake lists lower ids first.
+    numbered(1000, |n| fake.dm(User { id: 1000 + n as i64, ..EVE }));
+    ada.says("Missed");
+    world.connect().await;
+
+    ada.hears("Read.").await;
+    world.daemon.log().has("only 1000 chats of the kind im");
+}
+
+#[tokio::test]
+async fn history_that_is_refused_is_told_of_once_and_not_to_strangers() {
+    let (mut world, fake) = down().await;
+    let ada = fake.dm(ADA);
+    ada.says("Missed");
+    fake.dm(EVE).says("Missed");
+    fake.inject(Fault::Error(200, "access_denied").on(HISTORY));
+    catch_up(&mut world).await;
+    ada.hears(TOLD).await;
+    ada.chats("Again").await;
+    world.daemon.stop().await;
+    catch_up(&mut world).await;
+
+    ada.chats("Nothing twice").await;
+    assert_eq!(told(&world), 1);
+}
+
+#[tokio::test]
 async fn tries_to_catch_up() {
     let attempt = async |call, age, given_up: Option<&str>| {
         let (mut world, fake) = down().await;
@@ -139,6 +174,9 @@ async fn tries_to_catch_up() {
         catch_up(&mut world).await;
 
         assert_eq!(taken(&world), usize::from(given_up.is_none()));
+        if given_up.is_some() && call == HISTORY {
+            ada.hears(TOLD).await;
+        }
         given_up.inspect(|words| _ = world.daemon.log().has(words));
         assert_eq!(count(&world, &format!("SELECT count(*) {failing}")), 0);
     };
