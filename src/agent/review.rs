@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
+
 use super::budgets::Meter;
 use super::{Agent, Workshop, size};
 use crate::domain::{CommandError, Envelope, Message, Reply, ToolSpec};
@@ -25,6 +27,8 @@ const MOST_CALLS: usize = 16;
 const LONGEST_LINE: u32 = 2000;
 /// In bytes; the latest lines are kept.
 const LONGEST_TRANSCRIPT: usize = 24_000;
+
+static PLACES: Semaphore = Semaphore::const_new(MOST_AT_ONCE);
 
 struct Review {
     workshop: Arc<Workshop>,
@@ -65,9 +69,7 @@ impl Workshop {
         let is_wanted =
             self.memory.flush_min_turns > 0 && envelope.errand.is_none() && !session.is_delegated();
         let Some(workshop) = self.itself.upgrade().filter(|_| is_wanted) else { return };
-        if self.reviewing.len() >= MOST_AT_ONCE {
-            tracing::warn!("a conversation gets no review for memories: {MOST_AT_ONCE} others are under way");
-        } else if self.reviewing.insert(session.key.clone()) {
+        if self.reviewing.insert(session.key.clone()) {
             let review = Arc::new(Review { workshop, envelope: envelope.clone(), session: session.clone() });
             tokio::spawn(async move {
                 if let Err(error) = review.run().await {
@@ -83,6 +85,10 @@ impl Review {
         let (workshop, review) = (&self.workshop, self.clone());
         let Some(Task { model, spec, text, until }) = workshop.store.call(move |_| review.task()).await?
         else {
+            return Ok(());
+        };
+        let Ok(_place) = PLACES.try_acquire() else {
+            tracing::warn!("a conversation gets no review for memories: {MOST_AT_ONCE} others are under way");
             return Ok(());
         };
         let (messages, tools) = ([Message::user(text)], std::slice::from_ref(&spec));

@@ -71,9 +71,9 @@ async fn saves() {
 #[tokio::test]
 async fn reviews_at_once() {
     let (mut world, hold) = (World::stopped().await, Hold::default());
-    let users = numbered(33, |n| User { id: 8000 + n as i64, name: "Kim" });
+    let users = numbered(34, |n| User { id: 8000 + n as i64, name: "Kim" });
     world.home.set("memory.flush_min_turns", 1);
-    world.home.set_env("TELEGRAM_ALLOWED_USERS", &numbered(33, |n| users[n].id.to_string()).join(","));
+    world.home.set_env("TELEGRAM_ALLOWED_USERS", &numbered(34, |n| users[n].id.to_string()).join(","));
     world.daemon.start().await;
     let held = hold.clone();
     world.model.otherwise(move |request| match is_review(request) {
@@ -90,9 +90,12 @@ async fn reviews_at_once() {
         leaves(*user, "In time").await;
     }
     eventually("32 reviews", async || (world.model.calls() == 64).then_some(())).await;
+    // Neither of these is due a review.
+    world.telegram.dm(users[33]).asks("/new").await;
+    leaves(users[0], "Again").await;
     world.daemon.log().lacks("gets no review");
     leaves(users[32], "Too late").await;
-    world.daemon.log().has("gets no review for memories: 32 others");
+    world.daemon.logs("gets no review for memories: 32 others").await;
 
     hold.release();
     let later = eventually("a review once there is room", async || {
