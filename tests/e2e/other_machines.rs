@@ -1,5 +1,7 @@
 //! `terminal.backend`, through fake clients. The interop tests put the same scenes through real ones.
 
+mod hosted;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

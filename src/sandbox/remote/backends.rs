@@ -107,7 +107,7 @@ impl Settings {
                 self.through_sdk(
                     kind,
                     include_str!("modal_client.py"),
-                    "run `pip install modal`, and set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET",
+                    "see to that. The client needs `pip install modal`, MODAL_TOKEN_ID and MODAL_TOKEN_SECRET",
                 ),
                 "python3",
                 "MODAL_TOKEN_ID MODAL_TOKEN_SECRET MODAL_PROFILE MODAL_ENVIRONMENT MODAL_CONFIG_PATH",
@@ -116,7 +116,7 @@ impl Settings {
                 self.through_sdk(
                     kind,
                     include_str!("daytona_client.py"),
-                    "run `pip install 'daytona>=2'`, and set DAYTONA_API_KEY",
+                    "see to that. The client needs `pip install 'daytona>=2'` and DAYTONA_API_KEY",
                 ),
                 "python3",
                 "DAYTONA_API_KEY DAYTONA_API_URL DAYTONA_V2_API_URL",

@@ -5,7 +5,9 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import modal  # type: ignore[import-not-found]
@@ -41,11 +43,20 @@ def find_or_make(name: str, shape: dict[str, Any]) -> modal.Sandbox:
 
 
 def feed(process: Any) -> None:
-    while chunk := os.read(0, 1 << 20):
-        process.stdin.write(chunk)
+    try:
+        while chunk := os.read(0, 1 << 20):
+            process.stdin.write(chunk)
+            process.stdin.drain()
+        process.stdin.write_eof()
         process.stdin.drain()
-    process.stdin.write_eof()
-    process.stdin.drain()
+    except Exception as error:
+        # The SDK has retried already. A program that is ending takes no input, but its output is still wanted.
+        time.sleep(1)
+        with suppress(Exception):
+            if process.poll() is not None:
+                return
+        os.write(2, f"Modal did not take the input: {error}\n".encode())
+        os._exit(255)
 
 
 def copy(chunks: Iterable[bytes], stream: BinaryIO) -> None:

@@ -10,15 +10,19 @@ import json
 import os
 import queue
 import re
+import select
 import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 FOLDER, KIND, ARGUMENTS = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
+# What goes wrong with a hosted sandbox.
+TROUBLE = (FOLDER / "trouble").read_text() if (FOLDER / "trouble").exists() else None
 
 
 def background(work, *arguments):
@@ -62,7 +66,40 @@ class Process:
         self.input.flush()
 
     def code(self):
-        return self.engine.recv(1)[0]
+        return self.engine.recv(1, socket.MSG_PEEK)[0]
+
+
+class HostedProcess(Process):
+    """Each write is a request, which fails with `lost` if the network does, and with `ended` once the program has."""
+
+    def __init__(self, argv, lost, ended):
+        super().__init__(argv)
+        self.lost, self.ended, self.closers = lost, ended, queue.Queue()
+        if TROUBLE == "late output":
+            self.stdout = self.outlasting_the_input(self.stdout)
+
+    def outlasting_the_input(self, output):
+        yield next(output)
+        self.closers.get().join()
+        yield from output
+
+    def poll(self):
+        return self.code() if select.select([self.engine], [], [], 0)[0] else None
+
+    def write(self, data):
+        if TROUBLE == "lost input" and b"Undeliverable" in data:
+            raise self.lost("no route")
+        if self.poll() is not None:
+            raise self.ended("the process has ended")
+        self.send(data)
+
+    def close(self):
+        self.input.close()
+        if TROUBLE == "late output":
+            self.code()
+            self.closers.put(threading.current_thread())
+        if self.poll() is not None:
+            raise self.ended("the process has ended")
 
 
 def chunks(descriptor):
@@ -144,9 +181,11 @@ def singularity():
 
 def run_with(**modules):
     for name, members in modules.items():
-        sys.modules[name.replace("_", ".")] = module = ModuleType(name)
+        sys.modules[name] = module = ModuleType(name)
         vars(module).update(members)
     assert ARGUMENTS[0] == "-c"
+    sleep = time.sleep
+    time.sleep = lambda seconds: sleep(seconds / 100)
     sys.argv = ["-c", *ARGUMENTS[2:]]
     exec(ARGUMENTS[1], {"__name__": "__main__"})
 
@@ -170,9 +209,9 @@ def modal():
 
         def exec(self, *argv, text):
             assert not text
-            process = Process(argv)
+            process = HostedProcess(argv, ConnectionError, ValueError)
             process.wait = process.code
-            process.stdin = SimpleNamespace(write=process.send, drain=lambda: None, write_eof=process.input.close)
+            process.stdin = SimpleNamespace(write=process.write, drain=lambda: None, write_eof=process.close)
             return process
 
     assert os.environ["MODAL_TOKEN_SECRET"]
@@ -187,39 +226,78 @@ def modal():
 
 
 def daytona():
+    v2 = SimpleNamespace(DaytonaError=type("DaytonaError", (Exception,), {}))
+    for parent, names in [
+        ("DaytonaError", "ConflictError ConnectionError ClientTimeoutError RequestTimeoutError ProcessNotFoundError"),
+        ("ConflictError", "ProcessTerminalError StdinClosedError SandboxTerminalStateError"),
+    ]:
+        vars(v2).update({name: type(name, (getattr(v2, parent),), {}) for name in names.split()})
+
     class ProcessHandle:
         def __init__(self, *, argv, stdin):
             assert stdin == "open"
-            self.process = Process(argv)
-            self.write_stdin, self.close_stdin = self.process.send, self.process.input.close
+            self.process = HostedProcess(argv, v2.ConnectionError, v2.ProcessTerminalError)
+            self.write_stdin, self.close_stdin = self.process.write, self.process.close
+            self.log, self.frames = [], self.collect()
 
-        def stream_logs(self, *, encoding):
-            def collect(channel):
+        def collect(self):
+            def read(channel):
                 for chunk in getattr(self.process, channel):
-                    frame = SimpleNamespace(channel=channel, data=base64.b64encode(chunk).decode())
-                    events.put(SimpleNamespace(type="log", frame=frame))
-                events.put(None)
+                    frames.put(SimpleNamespace(channel=channel, data=base64.b64encode(chunk).decode()))
+                frames.put(None)
 
+            frames = queue.Queue()
+            for _ in [background(read, channel) for channel in ("stdout", "stderr")]:
+                yield from iter(frames.get, None)
+
+        def stream_logs(self, *, cursor=None, encoding):
             assert encoding == "base64"
-            events = queue.Queue()
-            for _ in [background(collect, channel) for channel in ("stdout", "stderr")]:
-                yield from iter(events.get, None)
-            yield SimpleNamespace(type="eof")
+            if TROUBLE == "no stream" and len(self.log) > 1:
+                raise v2.ConnectionError("no route")
+            yield from self.log[int(cursor or 0) :]
+            for frame in self.frames:
+                self.log.append(SimpleNamespace(type="log", frame=frame, cursor=str(len(self.log) + 1)))
+                yield self.log[-1]
+                if TROUBLE in ("cut stream", "no stream"):
+                    raise v2.ConnectionError("the stream ended")
+            yield SimpleNamespace(type="eof", cursor=str(len(self.log)))
 
         def wait(self):
             return SimpleNamespace(exit_code=self.process.code())
 
     class Sandbox:
+        """`state` is what was last read of `true_state`. To start or stop takes 100 s."""
+
+        id = "sb-1"
+
         def __init__(self, state):
-            self.state = state
+            self.state, self.true_state, self.resets = "unknown", state, 0
 
         def refresh_data(self):
-            pass
+            self.state = self.true_state
 
-        reset_idle_timer = refresh_data
+        def reset_idle_timer(self):
+            self.resets += 1
+            if self.resets == 1:
+                raise v2.ConnectionError("no route")
+            (FOLDER / "home/kept-awake").touch()
 
-        def start(self):
-            self.state = "started"
+        def start(self, *, timeout=60):
+            if TROUBLE == "another starts it":
+                self.true_state = "starting"
+            if TROUBLE == "no room" or self.true_state != "stopped":
+                raise v2.ConflictError("it cannot be started now")
+            self.true_state = "starting"
+            self.wait(timeout=timeout)
+
+        def wait(self, *, until=("started",), timeout=60):
+            if self.true_state == "error":
+                raise v2.SandboxTerminalStateError("error")
+            self.true_state = {"starting": "started", "stopping": "stopped"}.get(self.true_state, self.true_state)
+            if timeout < 100 or self.true_state not in until:
+                raise v2.RequestTimeoutError("timed out")
+            self.refresh_data()
+            return self
 
         @property
         def process(self):
@@ -232,7 +310,8 @@ def daytona():
         return Sandbox("started")
 
     def find_by_name(name, /):
-        return (Sandbox("stopped"),) if (FOLDER / name).exists() else ()
+        state = TROUBLE if TROUBLE in ("stopping", "error") else "stopped"
+        return (Sandbox(state),) if (FOLDER / name).exists() else ()
 
     assert os.environ["DAYTONA_API_KEY"]
     client = SimpleNamespace(v2=SimpleNamespace(create_from_build=create_from_build, find_by_name=find_by_name))
@@ -242,7 +321,8 @@ def daytona():
         "ImageBuilder": SimpleNamespace(from_registry=lambda reference: reference),
         "Resources": lambda *, cpu, memory_mib, disk_mib: [cpu, memory_mib, disk_mib],
     }
-    run_with(daytona={"Daytona": lambda: client}, daytona_v2=members)
+    vars(v2).update(members)
+    run_with(daytona={"Daytona": lambda: client, "v2": v2})
 
 
 if (FOLDER / "down").exists():
