@@ -117,7 +117,8 @@ impl Program {
         let patience =
             section.first::<Duration>(&["timeout", "timeout_seconds"]).filter(|wait| !wait.is_zero());
         if patience > Some(LONGEST_SPEAKING) {
-            section.warn("timeout", format!("is lowered to {} seconds", LONGEST_SPEAKING.as_secs()));
+            let key = if section.node("timeout").is_set() { "timeout" } else { "timeout_seconds" };
+            section.warn(key, format!("is lowered to {} seconds", LONGEST_SPEAKING.as_secs()));
         }
         let patience = patience.unwrap_or(Duration::from_secs(120)).min(LONGEST_SPEAKING);
         Some(Self { name, template, format, patience })

@@ -23,6 +23,7 @@ pub mod qq;
 mod rpc;
 pub mod signal;
 pub mod slack;
+pub mod slow_servers;
 pub mod sms;
 pub mod telegram;
 mod wait;
@@ -55,7 +56,7 @@ pub use signal::SignalCli;
 pub use slack::Slack;
 pub use sms::Sms;
 pub use telegram::{Fault, Telegram};
-pub use wait::{DEADLINE, eventually, in_time};
+pub use wait::{DEADLINE, at_length, eventually, in_time};
 pub use whatsapp::WhatsApp;
 
 /// One installation with its surroundings. Ada is the owner, Bob a member and Eve a stranger.

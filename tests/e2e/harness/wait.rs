@@ -27,6 +27,17 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
     .await
 }
 
+/// Waits `seconds` longer than other waits do.
+pub async fn at_length(seconds: u64, what: &str, holds: impl Fn() -> bool) {
+    let looking = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    let outcome = tokio::time::timeout(Duration::from_secs(seconds) + *DEADLINE, looking).await;
+    outcome.unwrap_or_else(|_| panic!("gave up waiting for {what}"));
+}
+
 /// State that a fake server and a test share, and that either can wait on.
 #[derive(Default)]
 pub struct Shared<T>(watch::Sender<T>);

@@ -14,6 +14,22 @@ pub fn png(size: usize) -> Vec<u8> {
     bytes
 }
 
+/// Delivers the parts of an album or a paste while a turn runs, so that no pause between two ends the wait for more.
+/// Needs `display.busy_input_mode: queue`.
+pub async fn send_parts(world: &World, person: &Person, parts: Vec<Value>) {
+    let turn = world.model.will_hold(Reply::say("Ready."));
+    person.says("Wait");
+    turn.reached().await;
+    let now = chrono::Utc::now().timestamp();
+    for mut fields in parts {
+        fields["date"] = now.into();
+        world.telegram.message(person.user, person.place, fields);
+    }
+    world.telegram.acknowledged().await;
+    turn.release();
+    person.hears_up_to("Ready.").await;
+}
+
 /// What the person is told of a file, and then what the model is given. The caption must get through.
 async fn send(world: &World, person: &Person, kind: &str, content: &[u8]) -> String {
     person.asks("/new").await;
@@ -80,11 +96,12 @@ async fn an_album() {
         ))
     });
 
-    for _ in 0..31 {
+    let file = |_| {
         let mut fields = world.telegram.media("document", b"Tea", "");
         fields["media_group_id"] = "trip".into();
-        world.telegram.message(ADA, ada.place, fields);
-    }
+        fields
+    };
+    send_parts(&world, &ada, numbered(31, file)).await;
     ada.hears("Got 30 files").await;
     ada.hears("Got 1 files").await;
 }
@@ -195,9 +212,8 @@ async fn a_paste_in_many_parts() {
         world.daemon.start().await;
         let ada = world.telegram.dm(ADA);
         // A line break joins the parts.
-        (0..99).for_each(|_| _ = ada.says(&letters(4000)));
-        ada.says(&letters(size - 99 * 4001));
-        ada.says("Tail");
+        let parts = [vec![letters(4000); 99], vec![letters(size - 99 * 4001), "Tail".into()]].concat();
+        send_parts(&world, &ada, parts.iter().map(|text| json!({"text": text})).collect()).await;
         let answer = ada.hears_up_to("Tail").await.pop().unwrap().text;
         assert_eq!(world.model.last_request().said().concat().matches('q').count(), size - 99);
         answer

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::time::Duration;
 
 use super::{KIB, MIB, edge, letters, nested, numbered, padded, run, write};
-use crate::harness::{ADA, Reply, Words, World, in_time};
+use crate::harness::{ADA, Reply, Words, World, in_time, stretched};
 
 #[tokio::test]
 async fn arguments() {
@@ -97,7 +97,7 @@ async fn a_json_file_to_import() {
     let world = World::stopped().await;
     write(&world, ".hermes/SOUL.md", "Be kind.");
     edge(64 * MIB, "exit 0", "jobs.json*at most 64 MiB", async |n| {
-        write(&world, ".hermes/cron/jobs.json", " ".repeat(n - 2) + "[]");
+        write(&world, ".hermes/cron/jobs.json", stretched("[]".into(), n));
         run(&world, &["import", "hermes", "--dry-run"]).await
     })
     .await;

@@ -4,6 +4,7 @@ mod observers;
 
 use serde_json::json;
 
+use super::chats::send_parts;
 use super::{KIB, afresh, call, edge, letters, numbered, padded, run};
 use crate::harness::{ADA, BOB, EVE, Reply, Words, World, eventually};
 
@@ -47,14 +48,16 @@ async fn the_size_of_a_groups_talk() {
 async fn a_guests_files_in_one_message() {
     let mut world = World::stopped().await;
     world.home.set_env("TELEGRAM_ALLOW_ALL_USERS", "true");
+    world.home.set("display.busy_input_mode", "queue");
     world.daemon.start().await;
     let eve = world.telegram.dm(EVE);
-    world.model.will_say("Read.");
-    for mark in ["First", "Second", "Third"] {
+    world.model.otherwise(|_| Reply::say("Read."));
+    let files = ["First", "Second", "Third"].map(|mark| {
         let mut fields = world.telegram.media("document", padded(mark, 34_000).as_bytes(), "");
         fields["media_group_id"] = "notes".into();
-        world.telegram.message(EVE, eve.place, fields);
-    }
+        fields
+    });
+    send_parts(&world, &eve, files.into()).await;
     eve.hears_up_to("Read.").await;
     let message = world.model.last_request().said().concat();
     assert_eq!(message.has("Second").lacks("Third").matches("Attached").count(), 3);

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{KIB, MIB, count, edge, letters, nested, numbered, padded};
-use crate::harness::{ADA, Fault, Reply, Words, World, eventually, in_time};
+use crate::harness::{ADA, Fault, Reply, Words, World, eventually, in_time, stretched};
 
 const KEY: &str = "sixteen-letters!";
 
@@ -72,18 +72,13 @@ fn says(content: impl Into<Value>) -> String {
     json!({"messages": [{"role": "user", "content": content.into()}]}).to_string()
 }
 
-/// `json`, with spaces up to `length` bytes.
-fn spaced(json: &str, length: usize) -> String {
-    json.to_owned() + &" ".repeat(length - json.len())
-}
-
 #[tokio::test]
 async fn a_request_to_the_api() {
     const CHAT: &str = "POST /v1/chat/completions";
     let (_world, api) = api().await;
     type Row = (usize, &'static str, fn(usize) -> String);
     let bodies: [Row; 4] = [
-        (10_000_000, " 413 *10 MB*send less", |n| spaced(&says("Hello"), n)),
+        (10_000_000, " 413 *10 MB*send less", |n| stretched(says("Hello"), n)),
         (10, " 400 *more than 10 files", |n| says(vec![json!({"type": "file", "file_data": "VGVh"}); n])),
         (10_000, " 400 *more than 10000 messages", |n| {
             json!({"messages": vec![json!({"role": "user", "content": "Hi"}); n]}).to_string()
@@ -170,11 +165,12 @@ async fn the_dashboard() {
     })
     .await;
     edge(MIB, " 200 ", " 413 *1 MiB*send less", async |n| {
-        port.ask("PUT /api/settings/agent.max_turns", "", &spaced(r#"{"value": "5"}"#, n)).await
+        port.ask("PUT /api/settings/agent.max_turns", "", &stretched(json!({"value": "5"}).to_string(), n))
+            .await
     })
     .await;
     edge(4 * KIB, " 200 ", " 400 ", async |n| {
-        port.ask("POST /api/login", "", &spaced(&json!({"token": browser.token}).to_string(), n)).await
+        port.ask("POST /api/login", "", &stretched(json!({"token": browser.token}).to_string(), n)).await
     })
     .await;
 }
@@ -209,7 +205,7 @@ async fn a_webhook() {
 async fn the_size_of_a_webhook() {
     for (settings, limit) in [(json!({}), MIB), (json!({"max_body_bytes": 2 * MIB}), 2 * MIB)] {
         let (_world, port) = webhooks(settings).await;
-        port.ask("POST /webhooks/ci", "", &spaced("{}", limit)).await.has(" 202 ");
+        port.ask("POST /webhooks/ci", "", &stretched("{}".into(), limit)).await.has(" 202 ");
         let refusal = port.send(&port.head("POST /webhooks/ci", "", limit + 1)).await;
         refusal.has(" 413 ").has(&format!("{limit} bytes"));
     }

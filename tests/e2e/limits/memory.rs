@@ -7,7 +7,7 @@ mod skills;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{call, copy_rows, edge, letters, numbered, padded};
+use super::{AT_NOON, call, copy_rows, edge, letters, numbered, padded};
 use crate::harness::{ADA, Words, World, eventually, serve};
 
 /// So many facts about oolong, each of which ends with `rest`.
@@ -118,6 +118,7 @@ async fn the_text_that_is_embedded() {
 #[tokio::test]
 async fn a_message_past_a_budget_is_not_embedded() {
     let (mut world, mut texts) = embedding(2).await;
+    world.home.set("timezone", AT_NOON.as_str());
     world.home.set("budgets.total.daily_tokens", 110);
     world.home.set("memory.prefetch_timeout_ms", 30_000);
     world.daemon.restart().await;

@@ -16,12 +16,18 @@ mod servers;
 mod tools;
 mod turns;
 
+use std::sync::LazyLock;
+
+use chrono::{Timelike, Utc};
 use serde_json::{Value, json};
 
-use crate::harness::{ADA, Words, World};
+use crate::harness::{ADA, Reply, Words, World, at_length};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+
+/// A time zone in which the date stays the same while the tests run.
+static AT_NOON: LazyLock<String> = LazyLock::new(|| format!("Etc/GMT{:+}", Utc::now().hour() as i32 - 12));
 
 /// `attempt` must say `works` at the limit, and `refusal` only one past it. `*` stands for any words.
 async fn edge(limit: usize, works: &str, refusal: &str, attempt: impl AsyncFn(usize) -> String) {
@@ -76,6 +82,17 @@ async fn call(world: &World, tool: &str, arguments: Value) -> String {
 /// As `call`, for a tool that is offered only through the bridge.
 async fn call_bridged(world: &World, tool: &str, arguments: Value) -> String {
     call(world, "tool_call", json!({"name": tool, "arguments": arguments})).await
+}
+
+/// As `call`, for a step that may take `seconds`. Returns all its results.
+async fn long_step(world: &World, seconds: u64, step: Reply) -> String {
+    let (ada, before) = (world.telegram.dm(ADA), world.model.calls());
+    ada.asks("/new").await;
+    world.model.will(step);
+    ada.says("Go");
+    at_length(seconds, "the step's results", || world.model.calls() == before + 2).await;
+    ada.hears_up_to("echo: Go").await;
+    world.model.last_request().texts("tool").join("\n")
 }
 
 /// In the folder where commands run.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::chats::png;
 use super::{KIB, call, call_bridged, edge, letters, numbered, padded, run};
-use crate::harness::{Words, World, serve};
+use crate::harness::{Words, World, serve, stretched};
 
 #[tokio::test]
 async fn web_sites() {
@@ -64,7 +64,7 @@ async fn a_search_service() {
     let search = async |query: axum::extract::Query<std::collections::HashMap<String, String>>| {
         let found =
             json!({"results": [{"title": "Tides", "url": "https://a.test", "content": "Moon"}]}).to_string();
-        " ".repeat(query["q"].parse().map_or(0, |size: usize| size - found.len())) + &found
+        stretched(found, query["q"].parse().unwrap_or(0))
     };
     let mut world = World::stopped().await;
     world.home.set_env("SEARXNG_URL", &serve(Router::new().fallback(search)).await);

@@ -7,12 +7,11 @@ mod results;
 mod times;
 
 use std::fs;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{KIB, MIB, afresh, call, call_bridged, edge, letters, nested, numbered, padded};
-use crate::harness::{ADA, DEADLINE, Reply, Words, World};
+use crate::harness::{ADA, Reply, Words, World};
 
 /// The tool, the limit, what is said at it and past it, and the arguments of a size.
 type Row = (&'static str, usize, &'static str, &'static str, fn(usize) -> Value);
@@ -21,28 +20,6 @@ async fn try_rows(world: &World, rows: &[Row]) {
     for (tool, limit, works, refusal, arguments) in rows {
         edge(*limit, works, refusal, async |size| call(world, tool, arguments(size)).await).await;
     }
-}
-
-/// Waits `seconds` longer than other waits do.
-pub(super) async fn at_length(seconds: u64, what: &str, holds: impl Fn() -> bool) {
-    let looking = async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
-    };
-    let outcome = tokio::time::timeout(Duration::from_secs(seconds) + *DEADLINE, looking).await;
-    outcome.unwrap_or_else(|_| panic!("gave up waiting for {what}"));
-}
-
-/// As `call`, for a step that may take `seconds`. Returns all its results.
-pub(super) async fn long_step(world: &World, seconds: u64, step: Reply) -> String {
-    let (ada, before) = (world.telegram.dm(ADA), world.model.calls());
-    ada.asks("/new").await;
-    world.model.will(step);
-    ada.says("Go");
-    at_length(seconds, "the step's results", || world.model.calls() == before + 2).await;
-    ada.hears_up_to("echo: Go").await;
-    world.model.last_request().texts("tool").join("\n")
 }
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! Limits of turns, model calls and sub-agents.
 
 mod delegation;
-pub(super) mod slow_servers;
 mod waits;
 mod window;
 
@@ -11,9 +10,9 @@ use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{afresh, edge, numbered, run};
+use super::{AT_NOON, afresh, edge, numbered, run};
+use crate::harness::slow_servers::Gate;
 use crate::harness::{ADA, BOB, Reply, Words, World, serve};
-use slow_servers::Gate;
 
 fn reads(name: impl std::fmt::Display) -> Reply {
     Reply::call("read_file", json!({"path": format!("missing-{name}")}))
@@ -115,8 +114,9 @@ async fn budgets() {
     ] {
         for (most, calls) in [(two_calls, 2), (a_little_more, 3)] {
             let key = format!("budgets.total.{measure}");
+            let price = json!({"input": 1000, "output": 2000});
             let world =
-                World::start_with(json!({&key: most, "model.price": {"input": 1000, "output": 2000}})).await;
+                World::start_with(json!({&key: most, "model.price": price, "timezone": *AT_NOON})).await;
             (0..calls).for_each(|step| world.model.will(reads(step)));
 
             afresh(&world).await.has(&key).has("resets on");

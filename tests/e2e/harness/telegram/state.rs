@@ -133,7 +133,9 @@ impl State {
             fields["from"] = from;
         }
         fields["chat"] = self.chats[&place.chat].clone();
-        fields["date"] = chrono::Utc::now().timestamp().into();
+        if fields.get("date").is_none() {
+            fields["date"] = chrono::Utc::now().timestamp().into();
+        }
         if let Some(thread) = place.thread {
             fields["message_thread_id"] = thread.into();
             fields["is_topic_message"] = true.into();

@@ -6,8 +6,8 @@ use axum::Router;
 use axum::http::Uri;
 use serde_json::{Value, json};
 
-use crate::harness::{ADA, BOB, Reply, Words, World, eventually, serve};
-use crate::limits::turns::slow_servers::{Gate, pause};
+use crate::harness::slow_servers::{Gate, pause};
+use crate::harness::{ADA, BOB, Reply, Words, World, eventually, serve, stretched};
 use crate::limits::{MIB, call, edge, numbered, run};
 
 /// Fits every route: a card, and a list of so many empty pages.
@@ -30,7 +30,7 @@ where
     let origin = serve(Router::new().fallback(service)).await;
     world.home.write("honcho.json", json!({"baseUrl": origin, "timeout": 300}).to_string());
     world.home.set("memory.provider", "honcho");
-    world.home.set("memory.prefetch_timeout_ms", 3000);
+    world.home.set("memory.prefetch_timeout_ms", 30_000);
     world.home.set("memory.user_char_limit", 10_000);
     world.daemon.start().await;
     world.model.otherwise(|_| Reply::say("echo: Go"));
@@ -61,22 +61,24 @@ async fn taking(route: &'static str, seconds: f64, pages: usize) -> World {
 
 #[tokio::test]
 async fn the_wait_for_recall() {
-    let (world, gate) = holding("/context").await;
+    let (mut world, gate) = holding("/context").await;
     let ada = world.telegram.dm(ADA);
-    let sent = async || {
+    let sent = async |world: &World| {
         ada.asks("Go").await.has("echo: Go");
         world.model.last_request().texts("user").pop().unwrap()
     };
     gate.open();
-    sent().await.has("Likes oolong");
+    sent(&world).await.has("Likes oolong");
 
     ada.asks("/new").await;
+    world.home.set("memory.prefetch_timeout_ms", 100);
+    world.daemon.restart().await;
     gate.close();
-    sent().await.lacks("Likes oolong");
-    world.status().await["faults"].to_string().has("memory.prefetch_timeout_ms (3000)");
+    sent(&world).await.lacks("Likes oolong");
+    world.status().await["faults"].to_string().has("memory.prefetch_timeout_ms (100)");
 
     gate.open();
-    eventually("the late notes", async || sent().await.mentions("Likes oolong").then_some(())).await;
+    eventually("the late notes", async || sent(&world).await.mentions("Likes oolong").then_some(())).await;
 }
 
 #[tokio::test]
@@ -133,8 +135,7 @@ async fn updates_that_wait() {
 #[tokio::test]
 async fn the_size_of_an_answer() {
     edge(16 * MIB, "Likes oolong", "Honcho sent more than 16 MiB", async |n| {
-        let world =
-            honcho("/card", move |_| async move { answer(1) + &" ".repeat(n - answer(1).len()) }).await;
+        let world = honcho("/card", move |_| async move { stretched(answer(1), n) }).await;
         call(&world, "honcho_profile", json!({})).await
     })
     .await;

@@ -8,8 +8,8 @@ use axum::routing::get;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::harness::slow_servers::{pause, trickle};
 use crate::harness::{Words, World, serve};
-use crate::limits::turns::slow_servers::{pause, trickle};
 use crate::limits::{MIB, afresh, edge, letters, numbered, run, write};
 
 const SKILL: &str = "---\nname: tea\ndescription: Tea.\n---\nBoil.\n";

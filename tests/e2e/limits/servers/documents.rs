@@ -6,8 +6,7 @@ use axum::response::Html;
 use serde_json::json;
 
 use crate::harness::{Reply, Words, World, serve};
-use crate::limits::tools::long_step;
-use crate::limits::{edge, letters, numbered};
+use crate::limits::{edge, letters, long_step, numbered};
 
 async fn start() -> World {
     World::start_with(json!({"security.allow_private_urls": true})).await

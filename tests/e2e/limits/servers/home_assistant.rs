@@ -3,7 +3,7 @@
 use axum::Router;
 use serde_json::json;
 
-use crate::harness::serve;
+use crate::harness::{serve, stretched};
 use crate::home_assistant::{ask, world_at};
 use crate::limits::{edge, letters};
 
@@ -16,10 +16,8 @@ async fn list(states: String) -> String {
 #[ignore = "reads 32 MB"]
 async fn the_largest_answer() {
     let states = json!([{"entity_id": "light.hall", "state": "on"}]).to_string();
-    edge(16_000_000, "light.hall", "more than 16 MB", async |n| {
-        list(" ".repeat(n - states.len()) + &states).await
-    })
-    .await;
+    edge(16_000_000, "light.hall", "more than 16 MB", async |n| list(stretched(states.clone(), n)).await)
+        .await;
 }
 
 #[tokio::test]

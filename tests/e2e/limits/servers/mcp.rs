@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::harness::{ADA, Reply, Words, World, eventually, serve};
+use crate::harness::{ADA, Reply, Words, World, eventually, serve, stretched};
 use crate::limits::{MIB, edge, numbered, run};
 use crate::mcp::{result_of, world_with};
 
@@ -50,8 +50,8 @@ async fn server(handshake: Duration, permits: Arc<Semaphore>, calls: Arc<Calls>)
             true => ("text/event-stream", format!("data: {message}"), "\n\n"),
             false => ("application/json", message, ""),
         };
-        let filling = " ".repeat((number("bytes") as usize).saturating_sub(start.len() + end.len()));
-        ([("content-type", kind)], start + &filling + end).into_response()
+        let size = (number("bytes") as usize).saturating_sub(end.len());
+        ([("content-type", kind)], stretched(start, size) + end).into_response()
     };
     serve(Router::new().route("/", post(answer))).await
 }
@@ -105,9 +105,10 @@ async fn calls_at_once() {
 
 #[tokio::test]
 async fn the_time_of_a_call() {
-    let world = with_open_server(0, json!({"timeout": 4})).await;
-    result_of(&world, "a", json!({"seconds": 1})).await.has("It ran");
-    result_of(&world, "a", json!({"seconds": 600})).await.has("no answer in 4 s").has("outcome is unknown");
+    let patient = with_open_server(0, json!({"timeout": 600})).await;
+    result_of(&patient, "a", json!({"seconds": 1})).await.has("It ran");
+    let world = with_open_server(0, json!({"timeout": 1})).await;
+    result_of(&world, "a", json!({"seconds": 600})).await.has("no answer in 1 s").has("outcome is unknown");
 
     for key in ["timeout", "connect_timeout"].map(|key| format!("mcp_servers.fake.{key}")) {
         edge(86_400, "exit 0", "at most 86400 seconds", async |seconds| {
@@ -115,16 +116,16 @@ async fn the_time_of_a_call() {
             run(&world, &["config", "check"]).await
         })
         .await;
-        world.home.set(&key, 4);
+        world.home.set(&key, 1);
     }
 }
 
 #[tokio::test]
 async fn the_time_to_connect() {
-    let taking = async |seconds| with_open_server(seconds, json!({"connect_timeout": 5})).await;
-    let (inside, past) = tokio::join!(taking(1), taking(600));
+    let inside = with_open_server(1, json!({"connect_timeout": 600})).await;
+    let past = with_open_server(600, json!({"connect_timeout": 1})).await;
     result_of(&inside, "a", json!({})).await.has("It ran");
-    past.daemon.log().has("no answer in 5 s").has("raise `connect_timeout`");
+    past.daemon.log().has("no answer in 1 s").has("raise `connect_timeout`");
 }
 
 /// A program with the same tool `a`. The line break counts as part of a message.

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Reply, Words, World, serve};
 use crate::limits::chats::png;
-use crate::limits::tools::long_step;
-use crate::limits::{call_bridged, edge, letters, padded, run};
+use crate::limits::{call_bridged, edge, letters, long_step, padded, run};
 
 async fn with_command(engine: Value) -> World {
     World::start_with(json!({"tts": {"provider": "mine", "providers": {"mine": engine}}})).await
@@ -45,13 +44,19 @@ async fn text_to_speak() {
 
 #[tokio::test]
 async fn a_speech_commands_time() {
-    let world = with_command(json!({"command": "sleep $(tr -cd 0-9); printf ID3", "timeout": 5})).await;
-    speak(&world, 1).await.has("saved");
-    speak(&world, 600).await.has("did not end within 5 s").has("`timeout`");
+    let within = async |limit: u32| {
+        with_command(json!({"command": "sleep $(tr -cd 0-9); printf ID3", "timeout": limit})).await
+    };
+    speak(&within(600).await, 1).await.has("saved");
+    let world = within(1).await;
+    speak(&world, 600).await.has("did not end within 1 s").has("`timeout`");
 
-    for (seconds, is_lowered) in [(900, false), (901, true)] {
-        world.home.set("tts.providers.mine.timeout", seconds);
-        assert_eq!(run(&world, &["config", "check"]).await.mentions("lowered to 900"), is_lowered);
+    for key in ["timeout", "timeout_seconds"] {
+        edge(900, "exit 0", &format!("mine.{key}: is lowered to 900"), async |seconds| {
+            world.home.set("tts.providers.mine", json!({"command": "true", key: seconds}));
+            run(&world, &["config", "check"]).await
+        })
+        .await;
     }
 }
 

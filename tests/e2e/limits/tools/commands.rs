@@ -4,8 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::at_length;
-use crate::harness::{ADA, Words, World};
+use crate::harness::{ADA, Words, World, at_length};
 use crate::limits::{KIB, MIB, call, edge};
 use crate::terminal::{id_in, world_with};
 
@@ -60,9 +59,13 @@ async fn memory() {
     let world = world_with(json!({"terminal.max_memory_mb": 96})).await;
     let take = |mib: usize| format!("dd if=/dev/zero bs={mib}M count=1 status=none");
 
-    run(&world, take(94) + " of=/dev/null count=0").await.has("exit code 0").lacks("max_memory_mb");
+    // The pause lets the keeper see it. The programs themselves take some too.
+    run(&world, take(84) + " | { sleep 1; wc -c; }")
+        .await
+        .has("88080384\n[exit code 0")
+        .lacks("max_memory_mb");
     run(&world, take(96) + " of=/dev/null").await.has("exit code 1").has("terminal.max_memory_mb");
-    // Each holds its memory for as long as nobody reads. The programs themselves take some too.
+    // Each holds its memory for as long as nobody reads.
     let twice = |mib, seconds: u32| format!("{} | sleep {seconds} & ", take(mib)).repeat(2) + "wait";
     run(&world, twice(36, 1)).await.has("exit code 0");
     run(&world, twice(48, 600)).await.has("killed").has("terminal.max_memory_mb");

@@ -5,9 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::long_step;
 use crate::harness::{Reply, Words, World};
-use crate::limits::{KIB, MIB, call, edge, letters};
+use crate::limits::{KIB, MIB, call, edge, letters, long_step};
 use crate::other_machines::Far;
 
 /// The other machine is a shell with a home of its own. Its `bin` comes first on the path.

@@ -6,9 +6,8 @@ use std::time::{Duration, SystemTime};
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
-use super::long_step;
 use crate::harness::{ADA, Reply, Words, World};
-use crate::limits::{KIB, call, edge, letters};
+use crate::limits::{KIB, call, edge, letters, long_step};
 
 #[tokio::test]
 async fn the_results_of_one_step() {

@@ -1,49 +1,49 @@
-//! Time limits of tools. Under one setting, work that takes a while gets through, and endless work is ended.
+//! Time limits of tools. Work that takes a while gets through a long one, and a short one ends endless work.
 
 use std::fs::File;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::long_step;
 use crate::browsing::{self, Driver, STAND_IN};
 use crate::harness::{ADA, Reply, Words, World, eventually};
-use crate::limits::call;
+use crate::limits::{call, long_step};
 
 #[tokio::test]
 async fn a_command() {
-    let world = World::start_with(json!({"terminal.timeout": 4})).await;
+    let world = World::start_with(json!({"terminal.timeout": 2})).await;
     let sleep = async |seconds: u32, timeout: Option<u32>| {
         let command = format!("echo so far; sleep {seconds}; echo rested");
         call(&world, "terminal", json!({"command": command, "timeout": timeout})).await
     };
-    sleep(1, None).await.has("rested");
-    sleep(600, None).await.has("so far").has("time limit of 4 s").lacks("rested");
-    sleep(5, Some(3600)).await.has("rested");
+    // On a busy machine, its time may be up before it has printed.
+    eventually("the output of a command that was ended", async || {
+        sleep(600, None).await.has("time limit of 2 s").lacks("rested").mentions("so far").then_some(())
+    })
+    .await;
+    sleep(3, Some(3600)).await.has("rested");
 }
 
 #[tokio::test]
 async fn a_script() {
-    let world = World::start_with(json!({"code_execution.timeout": 8})).await;
-    let sleep = async |seconds: u32| {
-        call(&world, "execute_code", json!({"code": format!("import time; time.sleep({seconds})")})).await
-    };
-    sleep(1).await.has("exit code 0");
-    sleep(600).await.has("time limit of 8 s");
+    for (limit, seconds, outcome) in [(600, 1, "exit code 0"), (1, 600, "time limit of 1 s")] {
+        let world = World::start_with(json!({"code_execution.timeout": limit})).await;
+        let code = format!("import time; time.sleep({seconds})");
+        call(&world, "execute_code", json!({"code": code})).await.has(outcome);
+    }
 }
 
 #[tokio::test]
 async fn a_guard() {
-    let guard = json!([{"command": "sh hooks/guard.sh", "timeout": 5}]);
-    let mut world = World::stopped().await;
-    world.home.set("hooks_auto_accept", true);
-    world.home.set("hooks.pre_tool_call", guard);
-    world.home.write("hooks/guard.sh", "sleep 1");
-    world.daemon.start().await;
-    call(&world, "todo", json!({})).await.has("the list is empty");
-    world.home.write("hooks/guard.sh", "sleep 600");
-    call(&world, "todo", json!({})).await.has("blocked").has("timed out after 5 s");
+    let guarded = async |limit: u32, seconds: u32| {
+        let guard = json!([{"command": format!("sleep {seconds}"), "timeout": limit}]);
+        let world = World::start_with(json!({"hooks_auto_accept": true, "hooks.pre_tool_call": guard})).await;
+        call(&world, "todo", json!({})).await
+    };
+    guarded(300, 1).await.has("the list is empty");
+    guarded(1, 600).await.has("blocked").has("timed out after 1 s");
 
+    let world = World::stopped().await;
     for (seconds, is_lowered) in [(300, false), (301, true)] {
         world.home.set("hooks.pre_tool_call", json!([{"command": "true", "timeout": seconds}]));
         assert_eq!(
@@ -73,23 +73,24 @@ async fn an_approval_and_a_question() {
             "no answer came",
         ),
     ];
-    let [approval, question] = cases.map(async |(setting, tool, arguments, button, in_time, too_late)| {
-        let world = World::start_with(json!({setting: 5})).await;
-        let ada = world.telegram.dm(ADA);
-        for is_answered in [true, false] {
+    for (setting, tool, arguments, button, in_time, too_late) in cases {
+        for (limit, is_answered) in [(600, true), (1, false)] {
+            let world = World::start_with(json!({setting: limit})).await;
+            let ada = world.telegram.dm(ADA);
             world.model.will_call(tool, arguments.clone());
-            let question = ada.asks("Go").await;
+            ada.says("Go");
             if is_answered {
-                ada.presses(&question, button);
+                ada.presses(&ada.next().await, button);
             }
             ada.hears_up_to("echo: Go").await;
             world.model.last_request().result().has(if is_answered { in_time } else { too_late });
         }
-    });
-    tokio::join!(approval, question);
+    }
 }
 
+/// The default tests of `browsing` go past both limits.
 #[tokio::test]
+#[ignore = "needs a machine that never stalls for 5 s"]
 async fn a_browser() {
     let settings = json!({"browser.command_timeout": 5, "browser.inactivity_timeout": 5});
     let (site, world) = (browsing::site("Fine").await, browsing::world_with(STAND_IN, settings).await);

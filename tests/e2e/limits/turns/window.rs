@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use serde_json::{Value, json};
 
 use crate::harness::{BOB, Person, Reply, Request, Words, World};
-use crate::limits::{edge, padded};
+use crate::limits::{AT_NOON, edge, padded};
 
 fn asks_for_summary(request: &Request) -> bool {
     request.system().mentions("You write the summary")
@@ -28,7 +28,8 @@ async fn talked(settings: Value, lengths: &[usize]) -> (World, Person) {
 
 /// The size in tokens of a certain request, if this window makes the gateway compress it.
 async fn compressed_in(window: usize) -> Option<usize> {
-    let settings = json!({"compression.threshold": 1, "model.max_tokens": 1000});
+    // The prompt spells out the date.
+    let settings = json!({"compression.threshold": 1, "model.max_tokens": 1000, "timezone": *AT_NOON});
     let (mut world, bob) = talked(settings, &[3000; 5]).await;
     world.home.set("model.context_length", window);
     world.daemon.restart().await;

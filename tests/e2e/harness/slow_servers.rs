@@ -8,7 +8,7 @@ use axum::body::Body;
 use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
-use crate::harness::eventually;
+use super::eventually;
 
 /// In seconds: longer than any test.
 pub const FOR_EVER: f64 = 86_400.0;
