@@ -33,6 +33,8 @@ pub(super) struct Posts<'a> {
     intake: &'a dyn Intake,
     me: UserId,
     first_start: Option<u64>,
+    /// When this session began. Later posts wait in the queue.
+    began: u64,
     cursors: Cursors,
     channels: HashMap<ChannelId, Channel>,
     /// People often pick the bot's role when they mean the bot, since both have its name.
@@ -48,6 +50,7 @@ impl<'a> Posts<'a> {
             intake,
             me,
             first_start: notes.get(FIRST_START).and_then(|note| note.parse().ok()),
+            began: snowflake::now(),
             cursors: Cursors::from_notes(notes),
             channels: HashMap::new(),
             own_roles: HashMap::new(),
@@ -57,7 +60,7 @@ impl<'a> Posts<'a> {
 
     pub async fn run(mut self, events: &mut mpsc::Receiver<Event>) -> Result<Infallible, LinkError> {
         if self.first_start.is_none() {
-            self.intake.note(FIRST_START, Some(&snowflake::now().to_string())).await?;
+            self.intake.note(FIRST_START, Some(&self.began.to_string())).await?;
         }
         self.intake.connected();
         // Bots cannot list their DMs, so only those that were used before are read.
@@ -98,7 +101,7 @@ impl<'a> Posts<'a> {
         let stream = Stream::Guild(guild.id);
         let joined = snowflake::at(guild.joined_at.unix_timestamp() * 1000);
         let newest = guild.channels.iter().filter_map(|channel| channel.last_message_id).max();
-        let newest = newest.map_or_else(snowflake::now, u64::from);
+        let newest = newest.map_or(self.began, u64::from);
         let start = match self.cursors.get(stream) {
             Some(cursor) if cursor.after >= joined => cursor,
             // Invited, or invited again, while we were down.
