@@ -287,7 +287,7 @@ async fn a_gap_is_given_up_after_a_day_once_the_room_can_be_told() {
     ada.says("Lost");
     world.daemon.logs("left for later").await;
     world.daemon.stop().await;
-    let age = "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'";
+    let age = "UPDATE account_notes SET value = json_set(value, '$.waited', 90000) WHERE name LIKE 'gap:%'";
     assert_eq!(world.home.database().execute(age, []).unwrap(), 1);
     matrix.inject(Fault::SERVER_ERROR.on("send").times(1));
 

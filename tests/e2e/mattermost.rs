@@ -93,7 +93,7 @@ async fn a_gap_is_given_up_after_a_day_once_the_channel_can_be_told() {
     world.daemon.stop().await;
     change_a_note(
         &world,
-        "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'",
+        "UPDATE account_notes SET value = json_set(value, '$.waited', 90000) WHERE name LIKE 'gap:%'",
     );
     mattermost.inject(Fault::SERVER_ERROR.on("POST posts").times(1));
 
@@ -117,7 +117,7 @@ async fn a_gap_is_given_up_in_silence_with_a_stranger_and_where_the_bot_does_not
     world.connect().await;
     logged_thrice(&world, "cannot catch up").await;
     world.daemon.stop().await;
-    let age = "UPDATE account_notes SET value = json_set(value, '$.noted_at', 0) WHERE name LIKE 'gap:%'";
+    let age = "UPDATE account_notes SET value = json_set(value, '$.waited', 90000) WHERE name LIKE 'gap:%'";
     assert_eq!(world.home.database().execute(age, []).unwrap(), 3);
 
     world.connect().await;

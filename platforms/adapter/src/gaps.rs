@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt::Display;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -15,15 +15,17 @@ use crate::{Address, Intake, LinkError, NotStored, Readers};
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const PATIENCE_SECONDS: u64 = 24 * 3600;
+/// Of waits between tries to read history. Time in which the gateway is down does not count.
+pub const PATIENCE_SECONDS: u64 = 24 * 3600;
 
 /// Between two marks in a chat's history, such as times or sync tokens.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Gap<Mark> {
     pub since: Mark,
     pub until: Mark,
-    /// By our clock, in seconds since the Unix epoch.
-    noted_at: u64,
+    /// In seconds, before the tries that failed.
+    #[serde(default)]
+    waited: u64,
 }
 
 /// How much of a chat's past was read.
@@ -70,9 +72,20 @@ impl<'a, Mark: Clone + Display + PartialEq + Serialize + DeserializeOwned> Gaps<
     /// Moves the end of the chat's gap, if it has one. What is read twice is a repeat to the core.
     pub async fn add(&self, chat: &str, since: Mark, until: Mark) -> Result<(), NotStored> {
         let mut open = self.open.lock().await;
-        let gap = open.entry(chat.to_owned()).or_insert(Gap { since, until: until.clone(), noted_at: now() });
+        let gap = open.entry(chat.to_owned()).or_insert(Gap { since, until: until.clone(), waited: 0 });
         gap.until = until;
         self.added.notify_one();
+        self.save(chat, gap).await
+    }
+
+    async fn count_wait(&self, chat: &str, wait: Duration) -> Result<(), NotStored> {
+        let mut open = self.open.lock().await;
+        let Some(gap) = open.get_mut(chat) else { return Ok(()) };
+        gap.waited = gap.waited.saturating_add(wait.as_secs());
+        self.save(chat, gap).await
+    }
+
+    async fn save(&self, chat: &str, gap: &Gap<Mark>) -> Result<(), NotStored> {
         self.intake.note(&format!("{}{chat}", self.prefix), Some(&serde_json::json!(gap).to_string())).await
     }
 
@@ -85,26 +98,28 @@ impl<'a, Mark: Clone + Display + PartialEq + Serialize + DeserializeOwned> Gaps<
                 wait = FIRST_WAIT;
             }
             tokio::time::sleep(wait).await;
-            wait = LONGEST_WAIT.min(wait * 2);
             let gaps = self.open.lock().await.clone();
             for (chat, gap) in gaps {
                 match self.settle(past, &chat, &gap).await {
                     Ok(()) => self.close(&chat, &gap).await?,
-                    Err(LinkError::Interrupted(why)) => tracing::debug!("{chat} still cannot be read: {why}"),
+                    Err(LinkError::Interrupted(why)) => {
+                        self.count_wait(&chat, wait).await?;
+                        tracing::debug!("{chat} still cannot be read: {why}");
+                    }
                     Err(LinkError::RateLimited(pause)) => tokio::time::sleep(pause).await,
                     Err(error) => return Err(error),
                 }
             }
+            wait = LONGEST_WAIT.min(wait * 2);
         }
     }
 
     /// Succeeds once the gap is read, or given up.
     async fn settle(&self, past: &impl Past<Mark>, chat: &str, gap: &Gap<Mark>) -> Result<(), LinkError> {
-        let is_overdue = now().saturating_sub(gap.noted_at) > PATIENCE_SECONDS;
         let why = match past.read(chat, gap).await {
             Ok(Reach::Whole) => return Ok(()),
             Ok(Reach::Part(why)) => why,
-            Err(LinkError::Interrupted(why)) if is_overdue => why,
+            Err(LinkError::Interrupted(why)) if gap.waited > PATIENCE_SECONDS => why,
             Err(error) => return Err(error),
         };
         if let Some((address, readers)) = past.readers(chat).await? {
@@ -122,8 +137,4 @@ impl<'a, Mark: Clone + Display + PartialEq + Serialize + DeserializeOwned> Gaps<
         }
         Ok(())
     }
-}
-
-fn now() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -53,12 +53,14 @@ impl Pace {
         pages.next(&team.slack.api).await
     }
 
-    async fn back_off(&mut self, failure: Failure) {
-        tracing::warn!("slack: catching up is delayed: {}", failure.error);
+    async fn back_off(&mut self, team: &Team<'_>, failure: Failure) -> Result<(), NotStored> {
         let asked = if let SendError::RateLimited(wait) = failure.error { wait } else { Duration::ZERO };
         let pause = Duration::from_secs(1 << self.failures.min(6)).min(LONGEST_PAUSE);
         self.failures += 1;
+        team.count_wait(pause).await?;
+        tracing::warn!("slack: catching up is delayed: {}", failure.error);
         tokio::time::sleep(pause.max(asked)).await;
+        Ok(())
     }
 }
 
@@ -119,7 +121,7 @@ impl Team<'_> {
                     }
                     tracing::warn!("slack: cannot catch up in {channel}: {}", failure.error);
                 }
-                Err(failure) if self.gives_up(attempt).await? => {
+                Err(failure) if self.gives_up(attempt) => {
                     self.report_gap(channel, chat.user, &ts(self.since)).await?;
                     self.mark_caught_up(channel);
                     tracing::warn!(
@@ -129,7 +131,7 @@ impl Team<'_> {
                 }
                 Err(failure) => {
                     waiting.push_back((chat, attempt + 1));
-                    pace.back_off(failure).await;
+                    pace.back_off(self, failure).await?;
                 }
             }
         }
@@ -180,9 +182,8 @@ impl Team<'_> {
         self.intake.missed(&chat, user.map_or(Readers::Unknown, Readers::One), gap).await
     }
 
-    /// To be asked after each attempt that fails for now.
-    async fn gives_up(&self, attempt: u32) -> Result<bool, NotStored> {
-        Ok(self.note_failure().await? && attempt >= FEWEST_TRIES)
+    fn gives_up(&self, attempt: u32) -> bool {
+        self.is_out_of_patience() && attempt >= FEWEST_TRIES
     }
 
     /// Admitted chats come first, and no number of others keeps them out.
@@ -227,13 +228,13 @@ impl Team<'_> {
                         return Ok((channels, true));
                     }
                 }
-                Err(failure) if failure.is_final() || self.gives_up(attempt).await? => {
+                Err(failure) if failure.is_final() || self.gives_up(attempt) => {
                     tracing::warn!("slack: cannot catch up in chats of the kind {kind}: {}", failure.error);
                     return Ok((channels, false));
                 }
                 Err(failure) => {
                     attempt += 1;
-                    pace.back_off(failure).await;
+                    pace.back_off(self, failure).await?;
                 }
             }
         }

@@ -1,9 +1,10 @@
 //! One workspace during one connection: who the bot is there, and how far its posts were handed over.
 
 use std::collections::{HashSet, VecDeque};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
+use petasos_adapter::gaps::PATIENCE_SECONDS;
 use petasos_adapter::http::Answer;
 use petasos_adapter::{Inbound, Intake, LinkError, NotStored};
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,6 @@ use crate::{Slack, inbound, manifest};
 
 /// Events come out of order, and Slack retries one for five minutes. In microseconds.
 const MARGIN: u64 = 6 * 60 * 1_000_000;
-/// For so long, across connections, a catch-up that fails is tried again. In microseconds.
-const PATIENCE: u64 = 24 * 3600 * 1_000_000;
 const MAX_SEEN: usize = 300;
 const MAX_THREADS: usize = 30;
 
@@ -34,8 +33,8 @@ struct Progress {
     /// Where the bot last wrote, as channel and parent. History does not list the replies of an
     /// old parent.
     threads: VecDeque<(String, String)>,
-    /// The first failure of a catch-up that has not ended since.
-    failing_since: Option<u64>,
+    /// In seconds, between the tries of a catch-up that has not ended since.
+    waited: u64,
     #[serde(skip)]
     newest: u64,
     /// The channels that are caught up; `None` when all are, and only then does the cursor move.
@@ -202,16 +201,18 @@ impl<'a> Team<'a> {
         }
     }
 
-    /// Returns whether catching up has failed for longer than [`PATIENCE`].
-    pub async fn note_failure(&self) -> Result<bool, NotStored> {
-        let since = *self.progress.lock().failing_since.get_or_insert_with(now);
-        self.save().await?;
-        Ok(now().saturating_sub(since) > PATIENCE)
+    pub async fn count_wait(&self, wait: Duration) -> Result<(), NotStored> {
+        self.progress.lock().waited += wait.as_secs();
+        self.save().await
+    }
+
+    pub fn is_out_of_patience(&self) -> bool {
+        self.progress.lock().waited > PATIENCE_SECONDS
     }
 
     pub async fn finish_catching_up(&self) -> Result<(), NotStored> {
         self.progress.lock().caught_up = None;
-        self.progress.lock().failing_since = None;
+        self.progress.lock().waited = 0;
         self.save().await
     }
 }

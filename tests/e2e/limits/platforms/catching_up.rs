@@ -83,7 +83,7 @@ async fn tries_to_fill_a_gap<P: Platform>(fault: Fault, call: &'static str, note
         world.connect().await;
         world.daemon.logs(noted).await;
         world.daemon.stop().await;
-        let backdate = "UPDATE account_notes SET value = json_set(value, '$.noted_at', unixepoch() - ?)
+        let backdate = "UPDATE account_notes SET value = json_set(value, '$.waited', ?)
             WHERE name LIKE 'gap:%'";
         assert_eq!(world.home.database().execute(backdate, [age]).unwrap(), 1);
         world.home.set("logging.level", "debug");

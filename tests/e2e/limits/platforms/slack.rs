@@ -163,9 +163,9 @@ async fn tries_to_catch_up() {
         world.connect().await;
         world.daemon.logs("catching up is delayed").await;
         world.daemon.stop().await;
-        let failing = "FROM account_notes WHERE name = 'T1' AND value ->> 'failing_since' IS NOT NULL";
+        let failing = "FROM account_notes WHERE name = 'T1' AND value ->> 'waited' > 0";
         let backdate = format!(
-            "UPDATE account_notes SET value = json_set(value, '$.failing_since', (unixepoch() - ?) * 1000000)
+            "UPDATE account_notes SET value = json_set(value, '$.waited', ?)
             WHERE name IN (SELECT name {failing})"
         );
         assert_eq!(world.home.database().execute(&backdate, [age]).unwrap(), 1);
