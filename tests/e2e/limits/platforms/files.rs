@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{connected, last_message};
 use crate::harness::{ADA, Discord, EVE, Feishu, Person, Platform, Reply, Slack, WhatsApp, Words, World};
 use crate::limits::chats::png;
+use crate::limits::chats::send_parts;
 use crate::limits::{MIB, edge, padded};
 
 async fn is_a_photo_up_to(limit: usize, world: &World, ada: &Person) {
@@ -123,15 +124,17 @@ async fn the_text_of_a_guests_files() {
     let mut world = World::stopped().await;
     world.home.set_env("TELEGRAM_ALLOW_ALL_USERS", "true");
     world.home.set("model.context_length", 1_000_000);
+    world.home.set("display.busy_input_mode", "queue");
     world.model.otherwise(|_| Reply::say("Read."));
     world.daemon.start().await;
     let eve = world.telegram.dm(EVE);
     edge(100_000, "First*Second*Third", "too much text*send it again alone", async |total| {
-        for (mark, size) in [("First", 40_000), ("Second", 40_000), ("Third", total - 80_000)] {
+        let parts = [("First", 40_000), ("Second", 40_000), ("Third", total - 80_000)].map(|(mark, size)| {
             let mut fields = world.telegram.media("document", padded(mark, size).as_bytes(), "");
             fields["media_group_id"] = total.to_string().into();
-            world.telegram.message(EVE, eve.place, fields);
-        }
+            fields
+        });
+        send_parts(&world, &eve, parts.into()).await;
         eve.hears_up_to("Read.").await;
         last_message(&world)
     })
