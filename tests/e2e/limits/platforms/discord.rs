@@ -1,7 +1,7 @@
 //! Discord's buttons, its queue of events, and what is read after an outage.
 
 use super::{TOLD, connected, remember, told};
-use crate::harness::{ADA, BOB, Discord, EVE, Fault, Person, Platform, User, World, eventually};
+use crate::harness::{ADA, BOB, Discord, EVE, Fault, Person, Platform, User, Words, World, eventually};
 use crate::limits::count;
 
 #[tokio::test]
