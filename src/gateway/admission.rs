@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use petasos_adapter::{Address, AdmittedChat, ChatKind, Content, Inbound, Intake, NotStored, Post, Readers};
+use petasos_adapter::{
+    Address, AdmittedChat, ChatId, ChatKind, Content, Inbound, Intake, NotStored, Post, Readers,
+};
 
 use super::link::Link;
 use super::manners::Bots;
@@ -52,8 +54,8 @@ impl Intake for Admission {
         self.call(move |gateway, link| Ok(matches!(gateway.admit(link, &event)?, Fate::Work(_)))).await
     }
 
-    async fn admitted_chats(&self) -> Result<Vec<AdmittedChat>, NotStored> {
-        self.call(|gateway, link| gateway.admitted_chats(link)).await
+    async fn admitted_chats(&self, among: Option<Vec<ChatId>>) -> Result<Vec<AdmittedChat>, NotStored> {
+        self.call(move |gateway, link| gateway.admitted_chats(link, among.as_deref())).await
     }
 
     async fn missed(&self, chat: &Address, readers: Readers, gap: &str) -> Result<(), NotStored> {

@@ -1,6 +1,6 @@
 //! Whose chats come first in a catch-up, and the notice for those that it could not read.
 
-use petasos_adapter::{Address, AdmittedChat, Readers, digest};
+use petasos_adapter::{Address, AdmittedChat, ChatId, Readers, digest};
 
 use super::Gateway;
 use super::link::Link;
@@ -11,9 +11,13 @@ const NOTICE: &str = "I could not fetch some earlier messages here from the serv
     waiting for an answer, please write again.";
 
 impl Gateway {
-    pub(super) fn admitted_chats(&self, link: &Link) -> Result<Vec<AdmittedChat>, StoreError> {
+    pub(super) fn admitted_chats(
+        &self,
+        link: &Link,
+        among: Option<&[ChatId]>,
+    ) -> Result<Vec<AdmittedChat>, StoreError> {
         let mut chats = Vec::new();
-        for (id, person) in self.store.chats_with_people(&link.platform)? {
+        for (id, person) in self.store.chats_with_people(&link.platform, among)? {
             let chat = Address { platform: link.platform.clone(), chat: id, thread: None };
             if let Some(role) = self.role_of_chat(link, &chat, person.as_ref())? {
                 chats.push(AdmittedChat { id: chat.chat, is_members: role > Role::Guest });
@@ -34,10 +38,12 @@ impl Gateway {
         let person = match readers {
             Readers::One(user) => Some(Handle { platform: link.platform.clone(), user }),
             Readers::Hosts => None,
-            Readers::Unknown => match self.store.chats_with_people(&link.platform)?.remove(&chat.chat) {
-                Some(person) => person,
-                None => return Ok(()),
-            },
+            Readers::Unknown => {
+                let known =
+                    self.store.chats_with_people(&link.platform, Some(std::slice::from_ref(&chat.chat)))?;
+                let Some(person) = known.into_values().next() else { return Ok(()) };
+                person
+            }
         };
         if !is_invited && self.role_of_chat(link, &chat, person.as_ref())?.is_none() {
             return Ok(());

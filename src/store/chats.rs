@@ -79,12 +79,18 @@ impl Store {
     pub(crate) fn chats_with_people(
         &self,
         platform: &Platform,
+        among: Option<&[ChatId]>,
     ) -> Result<BTreeMap<ChatId, Option<Handle>>, StoreError> {
-        let sql = "SELECT chat, account FROM chats WHERE platform = ?1
-            UNION ALL SELECT chat, platform || ':' || user_id FROM pairings
-            WHERE platform = ?1 AND role IS NOT NULL AND chat IS NOT NULL";
+        let ids = among.map(|ids| serde_json::Value::from_iter(ids.iter().map(ChatId::as_str)).to_string());
+        let is_wanted =
+            if ids.is_some() { "chat IN (SELECT value FROM json_each(?2))" } else { "?2 IS NULL" };
+        let sql = format!(
+            "SELECT chat, account FROM chats WHERE platform = ?1 AND {is_wanted}
+            UNION ALL SELECT chat, platform || ':' || user_id FROM pairings INDEXED BY pairings_by_chat
+            WHERE platform = ?1 AND role IS NOT NULL AND chat IS NOT NULL AND {is_wanted}"
+        );
         let chats = self.database.read(|db| {
-            db.all(sql, [platform.as_str()], |row| {
+            db.all(&sql, params![platform.as_str(), ids], |row| {
                 Ok((ChatId::new(row.text("chat")?), row.maybe_name("account")?))
             })
         });

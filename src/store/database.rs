@@ -40,6 +40,7 @@ pub(super) const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/17_attendants.sql")),
     M::up(include_str!("migrations/18_voice.sql")),
     M::up(include_str!("migrations/19_growth.sql")),
+    M::up(include_str!("migrations/20_paired_chats.sql")),
 ];
 
 pub(super) const FILE: &str = "petasos.db";

@@ -297,6 +297,31 @@ async fn a_gap_is_given_up_after_a_day_once_the_room_can_be_told() {
 }
 
 #[tokio::test]
+async fn a_room_that_cannot_be_loaded_does_not_count_as_admitted() {
+    for is_put_out in [false, true] {
+        let (mut world, matrix) = start().await;
+        matrix.inject(Fault::SERVER_ERROR.on("joined_members"));
+        matrix.in_private(BOB).says("Lost");
+        world.daemon.logs("left for later").await;
+        world.daemon.stop().await;
+        let age =
+            "UPDATE account_notes SET value = json_set(value, '$.waited', 90000) WHERE name LIKE 'gap:%'";
+        assert_eq!(world.home.database().execute(age, []).unwrap(), 1);
+        if is_put_out {
+            matrix.inject(Fault::Error(403, "M_FORBIDDEN").on("state"));
+        } else {
+            world.home.set_env("MATRIX_ALLOWED_USERS", &user_id(ADA));
+        }
+
+        world.connect().await;
+
+        world.daemon.logs("gave up").await;
+        let notices = world.home.database().query_row("SELECT count(*) FROM outbox", [], |row| row.get(0));
+        assert_eq!(notices, Ok(0));
+    }
+}
+
+#[tokio::test]
 async fn strangers_invitations_past_twenty_are_declined() {
     let (mut world, matrix) = start().await;
     let settles =

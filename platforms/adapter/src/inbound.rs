@@ -167,7 +167,8 @@ pub trait Intake: Send + Sync {
     async fn would_answer(&self, event: &Inbound) -> Result<bool, NotStored>;
 
     /// The chats in which the bot has been spoken to, and still would answer. Members' come first.
-    async fn admitted_chats(&self) -> Result<Vec<AdmittedChat>, NotStored> {
+    /// Without `among`, every known chat is read.
+    async fn admitted_chats(&self, _among: Option<Vec<ChatId>>) -> Result<Vec<AdmittedChat>, NotStored> {
         Ok(Vec::new())
     }
 

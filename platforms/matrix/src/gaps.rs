@@ -2,11 +2,11 @@
 
 use async_trait::async_trait;
 use petasos_adapter::gaps::{Gap, Past, Reach};
-use petasos_adapter::{Address, LinkError, Platform, Readers, UserId};
+use petasos_adapter::{Address, LinkError, Platform, Readers, SendError, UserId};
 
 use crate::NAME;
 use crate::history::{self, Timeline};
-use crate::room::Chat;
+use crate::room::{Chat, Room};
 use crate::sync::Listener;
 
 #[async_trait]
@@ -18,9 +18,10 @@ impl Past<String> for Listener<'_> {
     }
 
     async fn readers(&self, room: &str) -> Result<Option<(Address, Readers)>, LinkError> {
-        let person = match self.room(room).await {
-            Ok(known) if !self.attends(room, &known) => return Ok(None),
-            known => known.ok().and_then(|known| known.only_reader),
+        let person = match Room::from_state(&self.matrix.api, room).await {
+            Ok(known) if self.attends(room, &known) => known.only_reader,
+            Ok(_) | Err(SendError::Refused(_)) => return Ok(None),
+            Err(error) => return Err(error.into()),
         };
         let chat = Chat { room, person: person.as_deref() }.id();
         let readers = person.map_or(Readers::Hosts, |person| Readers::One(UserId::new(person)));

@@ -82,7 +82,7 @@ impl Room {
         Ok(Self { name, encrypted: is_encrypted(api, id).await?, only_reader: None })
     }
 
-    async fn from_state(api: &Api, id: &str) -> Result<Self, SendError> {
+    pub async fn from_state(api: &Api, id: &str) -> Result<Self, SendError> {
         let me = api.user().await?;
         let state: Events = api.get(&["rooms", id, "state"], &[]).await?.parse()?;
         let (mut room, mut readers, mut open) = (Self::default(), Vec::new(), false);

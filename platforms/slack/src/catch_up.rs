@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use petasos_adapter::{Address, ChatId, NotStored, Platform, Readers, SendError, UserId};
+use petasos_adapter::{Address, ChatId, NotStored, Platform, Readers, SendError};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -92,12 +92,10 @@ struct Listing {
 #[derive(Deserialize)]
 struct Listed {
     id: String,
-    /// Of a DM.
-    user: Option<UserId>,
 }
 
 impl Team<'_> {
-    pub async fn catch_up(&self) -> Result<(), NotStored> {
+    pub async fn catch_up(&self, is_renewal: bool) -> Result<(), NotStored> {
         let mut pace = Pace::default();
         let mut waiting: VecDeque<_> =
             self.chats(&mut pace).await?.into_iter().map(|chat| (chat, 1)).collect();
@@ -114,15 +112,24 @@ impl Team<'_> {
                         self.deliver(channel, &missed, u64::MAX).await?;
                     }
                 }
+                // The cursor stays, so that a connection with a working token reads the rest.
+                Err(failure) if failure.is_bad_token() => {
+                    tracing::warn!("slack: cannot catch up in {}: {}", self.id, failure.error);
+                    return Ok(());
+                }
                 Err(failure) if failure.is_final() => {
-                    // Named by its cause, since every connection meets the same refusal.
-                    if !matches!(failure.code.as_str(), "channel_not_found" | "not_in_channel") {
-                        self.report_gap(channel, chat.user, &failure.code).await?;
+                    // With these, Slack would not have sent the chat's events either.
+                    let is_unheard = matches!(
+                        failure.code.as_str(),
+                        "channel_not_found" | "not_in_channel" | "missing_scope"
+                    );
+                    if !(is_unheard || is_renewal || self.is_first_start) {
+                        self.report_gap(channel, &ts(self.since)).await?;
                     }
                     tracing::warn!("slack: cannot catch up in {channel}: {}", failure.error);
                 }
                 Err(failure) if self.gives_up(attempt) => {
-                    self.report_gap(channel, chat.user, &ts(self.since)).await?;
+                    self.report_gap(channel, &ts(self.since)).await?;
                     self.mark_caught_up(channel);
                     tracing::warn!(
                         "slack: after a day, gave up on catching up in {channel}: {}",
@@ -165,9 +172,11 @@ impl Team<'_> {
         }
         if later.is_empty() {
             if !haul.is_whole {
-                // Named by its end, since the next connection reads the last minutes again.
+                // The next connection reads the last minutes again, so the gap is named by its end. While
+                // a chat that fails holds the cursor still, it is the beginning that stays the same.
                 let last = missed.iter().rfind(|message| !self.is_ours(message));
-                self.report_gap(channel, None, last.map_or("", |message| &message.ts)).await?;
+                let end = last.filter(|_| !self.is_delayed()).map(|message| message.ts.clone());
+                self.report_gap(channel, &end.unwrap_or_else(|| ts(self.since))).await?;
             }
             self.mark_caught_up(channel);
         }
@@ -177,9 +186,9 @@ impl Team<'_> {
         Ok(later.is_empty())
     }
 
-    async fn report_gap(&self, channel: &str, user: Option<UserId>, gap: &str) -> Result<(), NotStored> {
+    async fn report_gap(&self, channel: &str, gap: &str) -> Result<(), NotStored> {
         let chat = Address { platform: Platform::new(crate::NAME), chat: ChatId::new(channel), thread: None };
-        self.intake.missed(&chat, user.map_or(Readers::Unknown, Readers::One), gap).await
+        self.intake.missed(&chat, Readers::Unknown, gap).await
     }
 
     fn gives_up(&self, attempt: u32) -> bool {
@@ -196,12 +205,12 @@ impl Team<'_> {
             is_whole &= are_all;
         }
         let mut chats = Vec::new();
-        for admitted in self.intake.admitted_chats().await?.into_iter().take(MAX_CHANNELS) {
+        for admitted in self.intake.admitted_chats(None).await?.into_iter().take(MAX_CHANNELS) {
             match listed.iter().position(|chat| chat.id == admitted.id.as_str()) {
                 Some(place) => chats.push(listed.remove(place)),
                 // It is another workspace's, or the bot has left it.
                 None if is_whole => {}
-                None => chats.push(Listed { id: admitted.id.to_string(), user: None }),
+                None => chats.push(Listed { id: admitted.id.to_string() }),
             }
         }
         chats.extend(listed);

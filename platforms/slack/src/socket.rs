@@ -41,9 +41,10 @@ pub(crate) async fn receive(slack: &Slack, intake: &dyn Intake) -> Result<Infall
             );
         }
         intake.connected();
+        let catch_ups = teams.iter().map(|team| team.catch_up(renewed_at.is_some()));
         tokio::select! {
             renewal = listen(&mut socket, &teams, intake) => renewal?,
-            Err(not_stored) = try_join_all(teams.iter().map(Team::catch_up)) => return Err(not_stored.into()),
+            Err(not_stored) = try_join_all(catch_ups) => return Err(not_stored.into()),
             Err(not_stored) = try_join_all(teams.iter().map(Team::release_held)) => return Err(not_stored.into()),
         }
         if renewed_at.replace(Instant::now()).is_some_and(|before| before.elapsed() < SILENCE) {

@@ -51,6 +51,7 @@ pub(crate) struct Team<'a> {
     pub bot_id: String,
     /// Where catching up starts.
     pub since: u64,
+    pub is_first_start: bool,
     /// By our clock. Later posts are expected to come as events.
     pub connected_at: u64,
     pub held: Held,
@@ -115,6 +116,7 @@ impl<'a> Team<'a> {
             bot_user,
             bot_id: field("/bot_id").unwrap_or_default(),
             since: progress.cursor.saturating_sub(MARGIN).max(progress.floor),
+            is_first_start,
             connected_at: now(),
             held: Held::default(),
             progress: Mutex::new(progress),
@@ -204,6 +206,10 @@ impl<'a> Team<'a> {
     pub async fn count_wait(&self, wait: Duration) -> Result<(), NotStored> {
         self.progress.lock().waited += wait.as_secs();
         self.save().await
+    }
+
+    pub fn is_delayed(&self) -> bool {
+        self.progress.lock().waited > 0
     }
 
     pub fn is_out_of_patience(&self) -> bool {

@@ -21,6 +21,9 @@ const CURSOR: &str = "read_up_to";
 const READ_EVERY: Duration = Duration::from_secs(300);
 /// A message may take so many seconds to appear in the list.
 const LIST_LAG: i64 = 120;
+/// Is among the `known` until they are forgotten for lack of room.
+const MARK: &str = "mark";
+const DAY: i64 = 24 * 3600;
 const PAGE_SIZE: usize = 100;
 const MAX_MISSED: usize = 1000;
 /// Twilio itself answers these, and blocks whatever we would say.
@@ -90,12 +93,13 @@ impl Inbox {
 
     pub(crate) async fn keep_up(&self) -> Result<Infallible, LinkError> {
         loop {
-            tokio::time::sleep(READ_EVERY).await;
-            self.catch_up().await?;
+            self.catch_up(READ_EVERY).await?;
         }
     }
 
-    pub(crate) async fn catch_up(&self) -> Result<(), LinkError> {
+    pub(crate) async fn catch_up(&self, after: Duration) -> Result<(), LinkError> {
+        self.known.put(MARK, ());
+        tokio::time::sleep(after).await;
         let now = clock(&self.twilio.account().await?);
         let noted = self.intake.notes().await?.get(CURSOR).and_then(|time| time.parse().ok());
         if noted.is_none() {
@@ -103,6 +107,8 @@ impl Inbox {
         }
         let since = noted.unwrap_or(now);
         let (missed, is_whole) = self.missed(since).await?;
+        // A flood cuts the list too, and makes the messages that came by webhook look missed.
+        let has_gap = !is_whole && !missed.is_empty() && self.known.get(MARK).is_some();
         for message in missed.iter().rev() {
             let (sid, from) = (string(message, "/sid"), string(message, "/from"));
             let with = |files| event(sid, from, string(message, "/body"), created_at(message), files);
@@ -110,11 +116,11 @@ impl Inbox {
             let wanted = has_files && self.intake.would_answer(&with(Vec::new())).await?;
             self.take(with(if wanted { self.files(sid).await? } else { Vec::new() })).await?;
         }
-        if !is_whole {
-            // One list holds every chat, so the rest may be anyone's.
-            for chat in self.intake.admitted_chats().await? {
+        if has_gap {
+            // One list holds every chat, so the rest may be anyone's. Texts cost money: one a day.
+            for chat in self.intake.admitted_chats(None).await? {
                 let chat = Address { platform: Platform::new(NAME), chat: chat.id, thread: None };
-                self.intake.missed(&chat, Readers::Unknown, &since.to_string()).await?;
+                self.intake.missed(&chat, Readers::Unknown, &(since / DAY).to_string()).await?;
             }
         }
         self.intake.note(CURSOR, Some(&since.max(now - LIST_LAG).to_string())).await?;

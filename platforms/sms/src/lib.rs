@@ -11,6 +11,7 @@ mod twilio;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use petasos_adapter::http::{Http, items, string};
@@ -179,7 +180,7 @@ impl Adapter for Sms {
         let inbox = Arc::new(Inbox { twilio: self.twilio.clone(), known: self.known.clone(), intake });
         let listener = Listener::bind(self.listen_on, PORT).await?;
         // What was missed comes first. Meanwhile, webhooks wait in the kernel's queue.
-        inbox.catch_up().await?;
+        inbox.catch_up(Duration::ZERO).await?;
         tokio::select! {
             never = listener.serve(Arc::new(Webhook::new(public_url, inbox.clone()))) => Ok(never),
             failure = inbox.keep_up() => failure,

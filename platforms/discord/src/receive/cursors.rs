@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use petasos_adapter::{Intake, NotStored};
+use petasos_adapter::{ChatId, Intake, NotStored};
 use serenity::all::{ChannelId, GuildId};
 
 use crate::snowflake;
@@ -124,9 +124,13 @@ impl Cursors {
             return Ok(());
         }
         intake.note(&stream.note(), Some(&cursor.note())).await?;
-        if self.all.insert(stream, cursor).is_none()
-            && let Some(quietest) = self.surplus(intake, matches!(stream, Stream::Dm(_))).await?
-        {
+        self.all.insert(stream, cursor);
+        Ok(())
+    }
+
+    /// Call it once the core has had the first message of `new`, and so knows whose chat that is.
+    pub async fn make_room(&mut self, intake: &dyn Intake, new: Stream) -> Result<(), NotStored> {
+        while let Some(quietest) = self.surplus(intake, matches!(new, Stream::Dm(_))).await? {
             self.all.remove(&quietest);
             intake.note(&quietest.note(), None).await?;
             if let Stream::Guild(guild) = quietest
@@ -149,7 +153,8 @@ impl Cursors {
         if kind().count() <= if dms { MAX_DMS } else { MAX_GUILDS } {
             return Ok(None);
         }
-        let admitted = intake.admitted_chats().await?.into_iter();
+        let ids = || self.dms().into_iter().map(|(id, _)| ChatId::new(id)).collect();
+        let admitted = if dms { intake.admitted_chats(Some(ids())).await? } else { Vec::new() }.into_iter();
         let is_members: BTreeMap<ChannelId, bool> =
             admitted.filter_map(|chat| Some((chat.id.as_str().parse().ok()?, chat.is_members))).collect();
         let ranked = kind().filter_map(|(stream, cursor)| {

@@ -77,17 +77,19 @@ impl<'a> Posts<'a> {
                 Event::Post(message) => {
                     let stream = message.guild_id.map_or(Stream::Dm(message.channel_id), Stream::Guild);
                     let id = message.id.get();
-                    let mut cursor = match self.cursors.get(stream) {
-                        Some(cursor) => cursor,
+                    let known = self.cursors.get(stream);
+                    let is_new = known.is_none();
+                    let mut cursor = known.unwrap_or(Cursor::at(id - 1));
+                    if is_new {
                         // Noted first, or a first message that fails to be stored would never be looked for.
-                        None => {
-                            self.cursors.save(self.intake, stream, Cursor::at(id - 1)).await?;
-                            Cursor::at(id - 1)
-                        }
-                    };
+                        self.cursors.save(self.intake, stream, cursor.clone()).await?;
+                    }
                     self.hand_over(&message, false).await?;
                     cursor.pass(id);
                     self.cursors.save(self.intake, stream, cursor).await?;
+                    if is_new {
+                        self.cursors.make_room(self.intake, stream).await?;
+                    }
                 }
             }
         }
@@ -123,7 +125,12 @@ impl<'a> Posts<'a> {
             self.remember(channel);
         }
         self.roles = HashMap::new();
-        Ok(self.cursors.save(self.intake, stream, end).await?)
+        let is_new = self.cursors.get(stream).is_none();
+        self.cursors.save(self.intake, stream, end).await?;
+        if is_new {
+            self.cursors.make_room(self.intake, stream).await?;
+        }
+        Ok(())
     }
 
     /// Hands over what `start` has not seen, and tells `passed` of each.
@@ -150,12 +157,7 @@ impl<'a> Posts<'a> {
             messages.sort_by_key(|message| message.id);
             let last = channel.last_message_id.map_or(0, u64::from);
             if messages.is_empty() && after == start.after && !start.has_seen(last) {
-                tracing::warn!(
-                    "discord: messages that were written in channel {} meanwhile cannot be read: unless they were \
-                     deleted, give the bot Read Message History there",
-                    channel.id
-                );
-                self.report_gap(channel, last).await?;
+                self.report_if_unreadable(channel, last).await?;
                 passed(last);
             }
             for mut message in messages {
@@ -180,6 +182,26 @@ impl<'a> Posts<'a> {
         );
         self.report_gap(channel, after).await?;
         passed(channel.last_message_id.map_or(after, u64::from));
+        Ok(())
+    }
+
+    /// A deleted message stays the channel's `last`, and history that is forbidden reads as empty.
+    async fn report_if_unreadable(&self, channel: &Channel, last: u64) -> Result<(), LinkError> {
+        let route = Route::ChannelMessages { channel_id: channel.id };
+        match self.api.insist(Method::GET, route, &|request| request.query(&[("limit", 1)])).await {
+            Ok(page) if items(&page).is_empty() => {}
+            Ok(_) | Err(Failure::Declined { .. }) => return Ok(()),
+            Err(failure) => return Err(failure.into()),
+        }
+        tracing::warn!(
+            "discord: messages that were written in channel {} meanwhile cannot be read: unless they were \
+             deleted, give the bot Read Message History there",
+            channel.id
+        );
+        // Anyone can open a thread and empty it, and the core knows only its channel.
+        if translate::place(channel).1.thread.is_none() {
+            self.report_gap(channel, last).await?;
+        }
         Ok(())
     }
 

@@ -109,6 +109,11 @@ impl Discord {
         });
     }
 
+    /// The channel's `last_message_id` stays as it is.
+    pub fn delete(&self, message: i64) {
+        self.state.change(|state| drop(state.messages.remove(&message)));
+    }
+
     /// Uses a registered slash command, and returns the interaction's id.
     pub fn command(&self, person: &Person, name: &str, arguments: &str) -> i64 {
         self.state.change(|state| {

@@ -1,5 +1,7 @@
 //! How much is read after an outage on SMS, Mattermost and Matrix, and for how long that is tried.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{DAY, TOLD, connected, told};
@@ -32,6 +34,51 @@ async fn on_sms() {
         assert_eq!(heard.mentions("Oldest"), is_read);
         assert_eq!(world.daemon.log().mentions("only the latest 1000"), !is_read);
     }
+}
+
+/// Ada has written, and the gateway runs.
+async fn texted() -> (World, Sms) {
+    let (world, fake) = connected::<Sms>().await;
+    fake.in_private(ADA).asks("Hello").await;
+    (world, fake)
+}
+
+#[tokio::test]
+#[ignore = "reads 2,000 messages"]
+async fn sms_tells_of_one_gap_a_day() {
+    let (mut world, fake) = texted().await;
+    let ada = fake.in_private(ADA);
+    for hour in [1, 2] {
+        world.daemon.stop().await;
+        let since = "UPDATE account_notes SET value = ? WHERE name = 'read_up_to'";
+        assert_eq!(world.home.database().execute(since, [(DAY + hour * 3600).to_string()]).unwrap(), 1);
+        (0..1001).for_each(|_| _ = fake.in_private(EVE).says("Noise"));
+        world.daemon.start().await;
+        let connections = || world.daemon.log().matches("sms: connected").count() as i64;
+        eventually("the end of catching up", async || (connections() > hour).then_some(())).await;
+        ada.says("Again");
+        ada.hears_up_to("Read.").await;
+    }
+    assert_eq!(ada.screen().concat().matches(TOLD).count(), 1);
+}
+
+/// The larger flood is more than the adapter remembers.
+#[tokio::test]
+#[ignore = "waits five minutes for the list to be read"]
+async fn a_flood_of_texts_that_all_came_by_webhook_is_no_gap() {
+    let attempt = async |texts| {
+        let (world, fake) = texted().await;
+        (0..texts).for_each(|_| _ = fake.in_private(EVE).says("Noise"));
+        let read_up_to =
+            || count(&world, "SELECT CAST(value AS INTEGER) FROM account_notes WHERE name = 'read_up_to'");
+        let before = read_up_to();
+        tokio::time::sleep(Duration::from_secs(300)).await;
+        eventually("the list to be read", async || (read_up_to() > before).then_some(())).await;
+
+        world.daemon.log().has("only the latest 1000");
+        assert_eq!(told(&world), 0);
+    };
+    tokio::join!(attempt(1101), attempt(2300));
 }
 
 #[tokio::test]

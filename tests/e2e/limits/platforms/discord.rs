@@ -1,6 +1,7 @@
 //! Discord's buttons, its queue of events, and what is read after an outage.
 
 use super::{TOLD, connected, remember, told};
+use crate::harness::discord::Permission;
 use crate::harness::{ADA, BOB, Discord, EVE, Fault, Person, Platform, User, Words, World, eventually};
 use crate::limits::count;
 
@@ -133,4 +134,61 @@ async fn servers_that_are_caught_up() {
         let crowd = |discord: &Discord| (1..servers).for_each(|n| discord.add_server(20_000 + n));
         assert_eq!(is_caught_up(user, [Discord::group, Discord::dm], crowd).await, is_read);
     }
+}
+
+/// Whatever reads all of Discord's chats fails from now on.
+fn spoil_a_chat(world: &World) {
+    let row = "INSERT INTO chats (platform, chat, scope, first_seen, account)
+        VALUES ('discord', '1', 'nobody', 0, 'unreadable')";
+    world.home.database().execute(row, []).unwrap();
+}
+
+#[tokio::test]
+async fn a_first_dm_that_is_not_stored_is_looked_for_among_200_others_without_reading_every_chat() {
+    let (mut world, discord) = connected::<Discord>().await;
+    world.daemon.stop().await;
+    world.home.set_env("DISCORD_ALLOW_ALL_USERS", "true");
+    world.connect().await;
+    (0..200).for_each(|n| _ = discord.dm(User { id: 20_000 + n, ..EVE }).says("/whoami"));
+    let answered = || count(&world, "SELECT count(*) FROM outbox WHERE state = 'sent'");
+    eventually("the guests' answers", async || (answered() >= 200).then_some(())).await;
+    let (bob, database) = (discord.dm(BOB), world.home.database());
+    let fail = "CREATE TRIGGER full BEFORE INSERT ON inbox BEGIN SELECT RAISE(FAIL, 'disk full'); END";
+    database.execute_batch(fail).unwrap();
+    bob.says("First");
+    world.daemon.logs("discord: could not store").await;
+    database.execute_batch("DROP TRIGGER full").unwrap();
+    bob.hears("Read.").await;
+
+    spoil_a_chat(&world);
+    discord.dm(ADA).asks("Hello").await;
+    world.daemon.logs("no longer caught up").await;
+}
+
+#[tokio::test]
+async fn deleted_messages_are_no_gap() {
+    let (mut world, discord) = connected::<Discord>().await;
+    let (ada, thread) = (discord.channel(ADA), discord.thread(EVE, 30_000));
+    ada.asks("@pbot /whoami").await;
+    world.daemon.stop().await;
+    discord.delete(discord.channel(EVE).says("Spam"));
+    discord.delete(thread.says("Spam"));
+    world.connect().await;
+
+    discord.dm(BOB).asks("Hello").await;
+    assert_eq!(told(&world), 0);
+}
+
+#[tokio::test]
+async fn a_gap_is_told_of_without_reading_every_chat() {
+    let (mut world, discord) = connected::<Discord>().await;
+    let ada = discord.group(ADA);
+    ada.asks("@pbot Hello").await;
+    world.daemon.stop().await;
+    spoil_a_chat(&world);
+    discord.deny(Permission::ReadMessageHistory);
+    ada.says("@pbot Missed");
+    world.connect().await;
+
+    ada.hears(TOLD).await;
 }

@@ -1,11 +1,13 @@
 //! Slack's mentions, what is read after an outage, and the posts that wait for that.
 
+mod notices;
+
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::{DAY, TOLD, connected, last_message, told};
-use crate::harness::{ADA, BOB, EVE, Fault, Platform, Slack, User, Words, World, eventually, slack};
+use crate::harness::{ADA, BOB, EVE, Fault, Person, Platform, Slack, User, Words, World, eventually, slack};
 use crate::limits::{count, numbered};
 
 const HISTORY: &str = "conversations.history";
@@ -31,6 +33,17 @@ async fn down() -> (World, Slack) {
     catch_up(&mut world).await;
     world.daemon.stop().await;
     (world, fake)
+}
+
+/// Ada has been answered in her DM.
+async fn down_after_a_chat() -> (World, Slack, Person) {
+    let (mut world, fake) = stopped().await;
+    catch_up(&mut world).await;
+    let ada = fake.dm(ADA);
+    ada.chats("Hello").await;
+    fake.acknowledged().await;
+    world.daemon.stop().await;
+    (world, fake, ada)
 }
 
 fn taken(world: &World) -> usize {
@@ -137,28 +150,11 @@ async fn strangers_do_not_push_an_admitted_chat_off_the_list() {
 }
 
 #[tokio::test]
-async fn history_that_is_refused_is_told_of_once_and_not_to_strangers() {
-    let (mut world, fake) = down().await;
-    let ada = fake.dm(ADA);
-    ada.says("Missed");
-    fake.dm(EVE).says("Missed");
-    fake.inject(Fault::Error(200, "access_denied").on(HISTORY));
-    catch_up(&mut world).await;
-    ada.hears(TOLD).await;
-    ada.chats("Again").await;
-    world.daemon.stop().await;
-    catch_up(&mut world).await;
-
-    ada.chats("Nothing twice").await;
-    assert_eq!(told(&world), 1);
-}
-
-#[tokio::test]
 async fn tries_to_catch_up() {
     let attempt = async |call, age, given_up: Option<&str>| {
-        let (mut world, fake) = down().await;
-        let ada = fake.dm(ADA);
-        ada.says("Missed");
+        let (mut world, fake, ada) = down_after_a_chat().await;
+        // A chat that is known is read without a list.
+        fake.dm(if call == HISTORY { ADA } else { BOB }).says("Missed");
         fake.inject(Fault::SERVER_ERROR.on(call));
         world.connect().await;
         world.daemon.logs("catching up is delayed").await;
@@ -173,7 +169,7 @@ async fn tries_to_catch_up() {
         fake.inject(Fault::SERVER_ERROR.on(call).times(3));
         catch_up(&mut world).await;
 
-        assert_eq!(taken(&world), usize::from(given_up.is_none()));
+        assert_eq!(taken(&world), 1 + usize::from(given_up.is_none()));
         if given_up.is_some() && call == HISTORY {
             ada.hears(TOLD).await;
         }
