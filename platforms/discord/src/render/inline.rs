@@ -59,6 +59,9 @@ impl Writer<'_> {
                 self.open.push((*mark, self.out.len()));
             }
         }
+        if is_code && self.out.ends_with('`') {
+            self.out.push_str(ZERO_WIDTH);
+        }
         match (is_code, words.contains('`')) {
             (true, false) => self.out.extend(["`", words, "`"]),
             (true, true) => {

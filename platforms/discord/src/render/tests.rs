@@ -14,6 +14,7 @@ fn styles_take_discords_markers() {
         ("**a _b_ c**", "**a *b* c**"),
         ("*a **b** c*", "*a **b** c*"),
         ("``a`b``", "`` a`b ``"),
+        ("\\```a`b``", "\\`\u{200b}`` a`b ``"),
         ("# One\n#### Four **bold**", "# One\n**Four bold**"),
     ]);
 }
