@@ -7,7 +7,7 @@ use petasos_adapter::markdown::plain;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::json;
 
-use crate::send::render;
+use crate::render::render;
 
 fn shown(part: &str) -> String {
     let sent = render(part);

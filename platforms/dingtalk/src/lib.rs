@@ -6,6 +6,7 @@
 mod api;
 #[cfg(test)]
 mod fuzz;
+mod render;
 mod send;
 mod stream;
 
@@ -94,7 +95,7 @@ impl Adapter for DingTalk {
     }
 
     fn measure(&self, markdown: &str) -> usize {
-        json!(send::render(markdown)).to_string().chars().count()
+        json!(render::render(markdown)).to_string().chars().count()
     }
 
     /// A user id without a digit looks like a name, so it is written `user/ID`.

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use petasos_adapter::{MediaKind, MessageId, Outgoing, OutgoingFile, SendError, markdown};
-use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::{Value, json};
 
 use crate::api::FLOOD_WAIT;
+use crate::render::render;
 use crate::{DingTalk, is_group};
 
 /// The title shows in the list of chats and in notifications.
@@ -63,26 +63,4 @@ impl DingTalk {
         }
         answer.text("/processQueryKey").map(MessageId::new)
     }
-}
-
-/// DingTalk reads Markdown as a browser would. So a line break is made a hard one, HTML stays text, and a
-/// picture becomes a link, which nobody fetches unasked.
-pub(crate) fn render(markdown: &str) -> String {
-    let (mut out, mut copied) = (String::new(), 0);
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
-    for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
-        let (end, replacement) = match event {
-            Event::SoftBreak => (range.start, "  ".to_owned()),
-            Event::Start(Tag::Image { .. }) => (range.start + 1, "\u{200b}".to_owned()),
-            Event::Html(_) | Event::InlineHtml(_) => {
-                (range.end, markdown[range.clone()].replace('<', "&lt;").replace("![", "!\\["))
-            }
-            _ => continue,
-        };
-        if let Some(before) = markdown.get(copied..range.start) {
-            out.extend([before, &replacement]);
-            copied = end;
-        }
-    }
-    out + &markdown[copied..]
 }
